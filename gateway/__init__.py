@@ -1,0 +1,1 @@
+"""Turnkeep: an OpenAI-compatible gateway that keeps conversations and meters every call."""

@@ -1,0 +1,101 @@
+"""A conversation's own fields, apart from its messages."""
+
+from hashlib import blake2b
+from typing import Literal
+
+import msgspec
+
+from gateway.core.errors import conflict, invalid, not_found
+from gateway.core.jsontext import Json
+from gateway.core.messages import Record
+
+Kind = Literal["named", "unnamed", "responses"]
+Status = Literal["active", "archived"]
+MAX_ID_LENGTH = 256
+# Prefixes the id of a conversation named after its end user, to keep it apart from clients' ids.
+USER_NAMESPACE = "~user:"
+
+
+class Cut(msgspec.Struct, array_like=True, frozen=True):
+    """Where history begins, and the limits under which that was decided."""
+
+    position: int = 0
+    strategy: str = ""
+    max_tokens: int = 0
+    max_messages: int = 0
+    reason: str = ""
+
+
+class Summary(msgspec.Struct, array_like=True, frozen=True):
+    text: str = ""
+    tokens: int = 0
+
+
+class SummaryOrder(msgspec.Struct, array_like=True, frozen=True):
+    """What a turn asked the summariser for, so that any worker can take the job over."""
+
+    target: int
+    max_tokens: int
+    model: str
+    key_id: str
+
+
+class SavedResponse(msgspec.Struct):
+    """A response without its input and output, which are records of its conversation."""
+
+    request_id: str
+    inherited: int  # records copied from the conversation that it branched from
+    asked: int
+    answered: int
+    pinned: list[Record]
+    document: Json
+
+
+class Conversation(msgspec.Struct, kw_only=True):
+    id: str
+    kind: Kind = "named"
+    status: Status = "active"
+    user: str = ""
+    title: str = ""
+    metadata: Json = {}
+    created_us: int = 0  # also tells one life of an id from the next; 0 until it is stored
+    updated_us: int = 0
+    total_tokens: int = 0
+    cost_nano_usd: int = 0
+    length: int = 0
+    head: str = ""  # the chain over all its messages
+    stored_tokens: int = 0
+    rewinds: int = 0  # times that an edit replaced messages
+    edits: int = 0  # rewinds and deleted items
+    pinned: list[Record] = []
+    cut: Cut = Cut()
+    side_cut: Cut = Cut()  # for requests that override the settings
+    summary: Summary = Summary()
+    summarised: int = 0
+    summary_order: SummaryOrder | None = None
+    indexed: int = 0
+    unindexed: int = 0  # replaced messages already taken out of the recall index
+    replaced: int = 0
+
+    def check_user(self, user: str) -> None:
+        if user and self.user and user != self.user:
+            raise not_found("conversation", self.id)
+
+    def check_active(self) -> None:
+        if self.status == "archived":
+            message = f"Conversation {self.id!r} is archived. Set its status to active to go on."
+            raise conflict(message, "conversation_archived")
+
+
+def handle_of(name: str) -> str:
+    """Stands for a user's text in a key's name: fixed in length, and free of special characters."""
+    return blake2b(name.encode(), digest_size=12).hexdigest()
+
+
+def checked_id(value: object, param: str) -> str:
+    if (
+        not isinstance(value, str)
+        or not 1 <= len(value.removeprefix(USER_NAMESPACE)) <= MAX_ID_LENGTH
+    ):
+        raise invalid(param, f"must be text of 1 to {MAX_ID_LENGTH} characters")
+    return value

@@ -1,0 +1,57 @@
+"""The one error family, in OpenAI's shape."""
+
+from typing import Any
+
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class GatewayError(Exception):
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        code: str | None = None,
+        *,
+        param: str | None = None,
+        kind: str | None = None,
+        headers: dict[str, str] | None = None,
+        extra: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.code = code
+        self.param = param
+        usual = "server_error" if status >= 500 else "invalid_request_error"
+        self.kind = kind or _TYPES.get(status, usual)
+        self.headers = headers or {}
+        self.extra = extra or {}
+
+    def body(self) -> dict[str, Any]:
+        known = {"message": self.message, "type": self.kind, "param": self.param, "code": self.code}
+        return {"error": self.extra | known}
+
+
+class StoreUnavailable(GatewayError):
+    """Redis did not answer, or cannot take the command now. The command may have run."""
+
+    def __init__(self, message: str, code: str = "store_unavailable") -> None:
+        super().__init__(503, message, code, headers={"retry-after": "1"})
+
+
+class StartupError(Exception):
+    """Something that the operator must mend before the gateway can run."""
+
+
+def invalid(param: str | None, problem: str, code: str = "invalid_value") -> GatewayError:
+    return GatewayError(400, f"{param}: {problem}" if param else problem, code, param=param)
+
+
+def not_found(thing: str, name: str, param: str | None = None) -> GatewayError:
+    code = f"{thing.replace(' ', '_')}_not_found"
+    return GatewayError(404, f"No {thing} {name[:256]!r} was found.", code, param=param)
+
+
+def conflict(message: str, code: str) -> GatewayError:
+    # The SDK retries a 409 unless told otherwise.
+    return GatewayError(409, message, code, headers={"x-should-retry": "false"})

@@ -1,0 +1,80 @@
+"""A conversation as one line of an export."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from gateway.core.conversation import Cut, Kind, SavedResponse, Status, Summary, checked_id
+from gateway.core.errors import invalid
+from gateway.core.jsontext import Json
+from gateway.core.messages import Api, Role
+from gateway.core.settings import Count
+from gateway.core.shapes import check_items, check_messages
+
+EXPORT_FORMAT = 1
+MAX_LINE_MB = 512
+MAX_LINE_VALUES = 20_000_000
+
+Amount = Annotated[int, Meta(ge=0, lt=2**62)]
+Microseconds = Annotated[int, Meta(ge=0, lt=2**53)]
+
+
+class ExportedMessage(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    message: Json  # empty if it was deleted
+    api: Api = "chat"
+    tokens: Count | None = None
+    at_ms: Annotated[int, Meta(ge=0, lt=10**13)] = 0
+    cost_nano_usd: Amount = 0
+    origin: str = ""
+    request_id: str = ""
+    model: str = ""
+    incomplete: bool = False
+    # All that is left of a deleted message
+    role: Role | None = None
+    digest: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")] | None = None
+
+
+class ExportedResponse(msgspec.Struct, forbid_unknown_fields=True):
+    position: Count
+    saved: SavedResponse
+
+
+class Exported(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    format: int = EXPORT_FORMAT
+    id: str
+    kind: Kind = "named"
+    status: Status = "active"
+    user: str = ""
+    title: str = ""
+    metadata: Json = {}
+    created_us: Microseconds = 0
+    updated_us: Microseconds = 0
+    total_tokens: Amount = 0
+    cost_nano_usd: Amount = 0
+    summary: Summary = Summary()
+    summarised: Count = 0
+    cut: Cut = Cut()
+    pinned: list[ExportedMessage] = []
+    messages: list[ExportedMessage]
+    replaced: list[ExportedMessage] = []
+    responses: dict[str, ExportedResponse] = {}
+
+
+def check_exported(exported: Exported) -> None:
+    if exported.format > EXPORT_FORMAT:
+        raise invalid(
+            "format", f"{exported.format} is newer than this gateway reads. Upgrade Turnkeep."
+        )
+    checked_id(exported.id, "id")
+    if exported.user:
+        checked_id(exported.user, "user")
+    if not 0 <= exported.cut.position <= len(exported.messages) or exported.summarised > len(
+        exported.messages
+    ):
+        raise invalid("cut", "the cut and the summary must lie within the messages")
+    for part in ("pinned", "messages", "replaced"):
+        for index, entry in enumerate(getattr(exported, part)):
+            if not entry.origin and (entry.message or not entry.digest or part == "pinned"):
+                check_one = check_messages if entry.api == "chat" else check_items
+                check_one([entry.message], part, 1, first_index=index)

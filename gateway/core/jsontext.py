@@ -1,0 +1,95 @@
+"""JSON as clients and providers write it, including halves of surrogate pairs.
+
+JavaScript writes a cut emoji as a lone "\\ud83d", and a provider may split a pair over two
+deltas. msgspec refuses both, so those rare documents take the standard library's parser.
+"""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+from gateway.core.errors import invalid
+
+Json = dict[str, Any]
+
+MAX_DEPTH = 100
+MAX_VALUES = 1_000_000
+
+_encoder = msgspec.json.Encoder(decimal_format="number")
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+
+def decode_halves(raw: bytes) -> Any:
+    """Parse, keeping lone surrogates so that a later half can complete them."""
+    try:
+        return msgspec.json.decode(raw)
+    except msgspec.DecodeError:
+        if not _SURROGATE_ESCAPE.search(raw):
+            raise
+        return json.loads(raw)
+
+
+def decode(raw: bytes) -> Any:
+    """Parse, turning lone surrogates into U+FFFD. Raises ValueError."""
+    try:
+        return msgspec.json.decode(raw)
+    except msgspec.DecodeError:
+        return mended(decode_halves(raw))
+
+
+def mended(value: Any) -> Any:
+    """Join adjacent surrogate halves, and replace those that stay alone."""
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    return json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return _encoder.encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, default=float).encode()
+
+
+def parse_body(raw: bytes, max_values: int = MAX_VALUES) -> Json:
+    """Parse a client's JSON object, refusing first what would be costly to build."""
+    _check_shape(raw, max_values)
+    try:
+        body = decode(raw)
+    except (ValueError, RecursionError) as error:
+        raise invalid(None, f"The body is not valid JSON: {error}", "invalid_json") from None
+    if not isinstance(body, dict):
+        raise invalid(None, "The body must be a JSON object.", "invalid_json")
+    return body
+
+
+def _check_shape(raw: bytes, max_values: int) -> None:
+    if len(raw) < max_values and raw.count(b"[") + raw.count(b"{") <= MAX_DEPTH:
+        return
+    unescaped = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
+    too_many = invalid(None, f"The body holds over {max_values:,} JSON values.", "too_many_values")
+    if unescaped.count(b'"') > 4 * max_values:
+        raise too_many
+    outside_strings = b"".join(unescaped.split(b'"')[::2])
+    brackets = outside_strings.translate(_AS_SQUARE, _NOT_BRACKETS)
+    too_deep = invalid(None, f"The body is nested over {MAX_DEPTH} levels deep.", "too_deep")
+    if b"[" * (MAX_DEPTH + 1) in brackets:
+        raise too_deep
+    if outside_strings.count(b",") + brackets.count(b"[") > max_values:
+        raise too_many
+    for _ in range(MAX_DEPTH):  # each pass peels the innermost level
+        brackets = brackets.replace(b"[]", b"")
+        if b"[]" not in brackets:
+            return
+    raise too_deep
+
+
+def as_object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: Any) -> list[Json]:
+    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []

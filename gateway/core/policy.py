@@ -1,0 +1,32 @@
+"""Turns history settings and a model's window into the bounds that `fit` works with."""
+
+from gateway.core.conversation import Cut
+from gateway.core.fit import UNLIMITED, Bounds
+from gateway.core.settings import History
+
+_MAX_SUMMARY_TOKENS = 4096
+_MAX_REPLY_RESERVE = 4096
+
+
+def reply_reserve(window: int | None) -> int:
+    """The room left for a reply whose length the client did not bound."""
+    return min(_MAX_REPLY_RESERVE, (window or 0) // 4)
+
+
+def bounds_for(history: History, window: int | None, reply: int, fixed: int) -> tuple[Bounds, Cut]:
+    """`fixed` is the pinned messages and tools. The cut returned records the limits in force."""
+    usable = window - reply if window else UNLIMITED
+    is_bounded = history.max_tokens is not None and history.strategy != "none"
+    max_tokens = history.max_tokens or 0 if is_bounded else UNLIMITED
+    max_messages = history.max_messages if history.strategy == "window" else UNLIMITED
+    limit = max(0, min(max_tokens, usable))
+    summary = min(_MAX_SUMMARY_TOKENS, int(limit * history.summary_share))
+    summary = summary if history.strategy == "summary" else 0
+    recall = min(history.recall_tokens, limit - summary if limit == max_tokens else limit // 2)
+    room = usable - fixed if window else UNLIMITED
+    bounds = Bounds(room, max_tokens, max_messages, summary, recall, history.low_water)
+    return bounds, Cut(0, history.strategy, limit - summary - recall, max_messages)
+
+
+def is_raised(stored: Cut, now: Cut) -> bool:
+    return now.max_tokens > stored.max_tokens or now.max_messages > stored.max_messages

@@ -1,0 +1,100 @@
+"""Joins the deltas of one streamed chat choice into the message that they spell."""
+
+from typing import Any
+
+from gateway.core.jsontext import Json, as_object, objects_in
+
+# Fields that name something: providers repeat them, and they must not be joined.
+_LABELS = frozenset({"role", "id", "type", "name", "format", "channel"})
+
+
+class _Pieces(list[str]):
+    """Text, joined once at the end so that a long reply costs linear time."""
+
+
+class Deltas:
+    def __init__(self) -> None:
+        self.finish_reason: str | None = None
+        self._message: Json = {}
+        self._logprobs: Json = {}
+        self._calls: list[Json] = []
+        self._call_at: dict[str, Json] = {}
+
+    def add(self, choice: Json) -> None:
+        self.finish_reason = choice.get("finish_reason") or self.finish_reason
+        delta = as_object(choice.get("delta"))
+        if "tool_calls" in delta:
+            delta = dict(delta)
+            for call in objects_in(delta.pop("tool_calls")):
+                self._add_call(call)
+        _merge(self._message, delta)
+        if logprobs := choice.get("logprobs"):
+            _merge(self._logprobs, as_object(logprobs))
+
+    def choice(self, index: int) -> Json:
+        message = {"role": "assistant", "content": None} | _joined(self._message)
+        if self._calls:
+            message["tool_calls"] = [{"type": "function"} | _joined(call) for call in self._calls]
+        choice = {"index": index, "message": message, "finish_reason": self.finish_reason}
+        return choice | {"logprobs": _joined(self._logprobs)} if self._logprobs else choice
+
+    def _add_call(self, delta: Json) -> None:
+        """A new id starts a new call, since some providers put every call at index 0."""
+        index, id_ = str(delta.get("index") or 0), delta.get("id")
+        call = self._call_at.get(index)
+        if call is not None and id_ and call.get("id") not in (None, id_):
+            call = next((c for c in self._calls if c["id"] == id_ and c["index"] == index), None)
+        if call is None:
+            call = {"id": None, "index": index}
+            self._calls.append(call)
+        self._call_at[index] = call
+        for name, value in delta.items():
+            if name in ("function", "custom"):
+                _merge(call.setdefault(name, {}), as_object(value))
+            elif value and name != "index":
+                call[name] = value
+
+
+def _merge(into: Json, delta: Json) -> None:
+    for name, value in delta.items():
+        known = into.get(name)
+        if isinstance(value, str) and name not in _LABELS:
+            if isinstance(known, _Pieces):
+                known.append(value)
+            elif isinstance(known, list):  # Mistral streams thinking as parts, then plain text
+                _extend(known, [{"type": "text", "text": value}] if value else [])
+            else:
+                into[name] = _Pieces([value])
+        elif isinstance(value, dict):
+            if not isinstance(known, dict):
+                known = into[name] = {}
+            _merge(known, value)
+        elif isinstance(value, list):
+            if type(known) is not list:
+                text = "".join(known) if isinstance(known, _Pieces) else ""
+                known = into[name] = []
+                _extend(known, [{"type": "text", "text": text}] if text else [])
+            _extend(known, value)
+        elif value not in (None, ""):
+            into[name] = value
+
+
+def _extend(known: list[Any], entries: list[Any]) -> None:
+    """Entries that carry on one text, as in `reasoning_details`, become one entry."""
+    for entry in entries:
+        if not isinstance(entry, dict):
+            known.append(entry)
+            continue
+        last = as_object(known[-1]) if known else {}
+        is_text = str(entry.get("type")).endswith(("text", "summary"))
+        if not (is_text and all(last.get(k) == entry.get(k) for k in ("type", "index"))):
+            known.append(last := {})
+        _merge(last, entry)
+
+
+def _joined(value: Any, top: bool = True) -> Any:
+    if isinstance(value, _Pieces):
+        return "".join(value)
+    if isinstance(value, dict):
+        return {k: _joined(v, False) for k, v in value.items() if not (top and k == "index")}
+    return [_joined(entry, False) for entry in value] if isinstance(value, list) else value

@@ -1,0 +1,132 @@
+"""Responses replies. The client sees the gateway's response id and state, not the provider's."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from gateway.core import sse
+from gateway.core.errors import GatewayError
+from gateway.core.jsontext import Json, as_object, encode, objects_in
+from gateway.core.money import Usage
+from gateway.core.replies.base import BrokenReply, Reply, without_cost
+
+_ENDINGS = ("response.completed", "response.incomplete")
+
+
+class ResponsesReply(Reply):
+    identity: Json  # id, conversation, previous_response_id and store, set by the turn
+
+    @cached_property
+    def _done(self) -> list[Json]:
+        return []
+
+    @cached_property
+    def _open_text(self) -> list[str]:
+        return []
+
+    _last_event: Json | None = None
+    _sequence = -1
+
+    def _is_reply(self) -> bool:
+        self.document |= self.identity
+        return (
+            isinstance(self.document.get("output"), list)
+            and self.document.get("status") != "failed"
+        )
+
+    def usage(self) -> Usage | None:
+        if usage := super().usage():
+            kinds = [item.get("type") for item in objects_in(self.document.get("output"))]
+            usage.web_searches = kinds.count("web_search_call")
+            usage.file_searches = kinds.count("file_search_call")
+        return usage
+
+    def _take(self, payload: Json, event: sse.Event) -> bytes:
+        kind, data = payload.get("type"), event.data
+        if isinstance(number := payload.get("sequence_number"), int):
+            self._sequence = number
+        if isinstance(payload.get("response"), dict):
+            self.document = payload["response"] | self.identity
+            if self.document.get("usage") and kind not in _ENDINGS:
+                self.document["usage"] = without_cost(as_object(self.document["usage"]))
+            data = encode(payload | {"response": self.document})
+        if kind in ("error", "response.failed") or payload.get("error"):
+            raise BrokenReply(self.document if kind == "response.failed" else payload)
+        if kind in _ENDINGS:
+            self._last_event = payload
+            self.finished = self.closed = True
+            return b""
+        if kind == "response.output_text.delta":
+            self._open_text.append(str(payload.get("delta") or ""))
+        elif kind == "response.output_item.done":
+            self._done.append(as_object(payload.get("item")))
+            self._open_text.clear()
+        return sse.frame(data, event.name)
+
+    def _assemble(self) -> None:
+        if not self.finished or not self.document.get("output"):
+            self.document |= self.identity | {"output": self._done}
+        if not self.finished:
+            self.document["status"] = "incomplete"
+            if text := "".join(self._open_text):
+                part = {"type": "output_text", "text": text, "annotations": []}
+                item = {"type": "message", "role": "assistant", "status": "incomplete"}
+                self._done.append(item | {"content": [part]})
+
+    def written(self) -> list[Json]:
+        return objects_in(self.document.get("output"))
+
+    def messages(self) -> list[Json]:
+        items = self.written()
+        if self.finished:
+            return [
+                i for i in items if i.get("type") == "message" or i.get("status") != "incomplete"
+            ]
+        said = [item for item in items if item.get("type") in ("message", "reasoning")]
+        return said if any(item["type"] == "message" for item in said) else []
+
+    def ending(self) -> bytes:
+        return _event((self._last_event or {}) | {"response": self.document})
+
+    def failure(self, error: GatewayError) -> bytes:
+        # The SDKs raise on `error`; other clients read the fields of an error event.
+        fields = {"code": error.code, "message": error.message, "param": error.param}
+        return _event(
+            {"type": "error", "sequence_number": self._sequence + 1, **fields} | error.body()
+        )
+
+    def _usage_fields(self, usage: Usage) -> Json:
+        return {
+            "input_tokens": usage.prompt,
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "output_tokens": usage.completion,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": usage.prompt + usage.completion,
+        }
+
+
+def as_events(response: Json) -> Iterator[bytes]:
+    """A finished response as a stream."""
+    for number, event in enumerate(_events(response)):
+        yield _event(event | {"sequence_number": number})
+
+
+def _events(response: Json) -> Iterator[Json]:
+    begun: Json = response | {"status": "in_progress", "output": [], "usage": None}
+    yield {"type": "response.created", "response": begun}
+    for index, item in enumerate(objects_in(response.get("output"))):
+        is_message = item.get("type") == "message"
+        empty = item | {"content": []} if is_message else item
+        yield {"type": "response.output_item.added", "output_index": index, "item": empty}
+        for number, part in enumerate(objects_in(item.get("content")) if is_message else ()):
+            at = {"item_id": item.get("id"), "output_index": index, "content_index": number}
+            yield {"type": "response.content_part.added", **at, "part": part | {"text": ""}}
+            if text := part.get("text"):
+                yield {"type": "response.output_text.delta", **at, "delta": text, "logprobs": []}
+                yield {"type": "response.output_text.done", **at, "text": text, "logprobs": []}
+            yield {"type": "response.content_part.done", **at, "part": part}
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": _ENDINGS[response.get("status") == "incomplete"], "response": response}
+
+
+def _event(payload: Json) -> bytes:
+    return sse.frame(encode(payload), str(payload["type"]).encode())

@@ -1,0 +1,93 @@
+"""Who is calling, and the settings that apply to them: gateway, then tenant, then key."""
+
+import hashlib
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+
+from gateway.core.errors import invalid
+from gateway.core.settings import History, KeySettings, TenantSettings
+from gateway.core.validation import convert
+
+_CEILINGS = ("max_tokens", "max_messages", "recall_tokens", "ttl_days", "unnamed_ttl_hours",
+             "response_ttl_days")  # fmt: skip
+
+
+class Key(KeySettings, kw_only=True):
+    id: str
+    tenant: str
+    hint: str = ""
+    created_at: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    tenant: str
+    settings: TenantSettings
+    key: Key
+    history: History
+
+    def may_use(self, model: str) -> bool:
+        allowed = self.settings.models
+        return allowed is None or any(fnmatchcase(model, pattern) for pattern in allowed)
+
+
+def hash_secret(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def hash_configured(secret: str) -> str:
+    """The config file may give a key itself, or `sha256:<hex>`."""
+    return secret[7:].lower() if secret.startswith("sha256:") else hash_secret(secret)
+
+
+def key_id(secret_hash: str) -> str:
+    # Hashed again: ids are shown to dashboards, and a short configured key could be guessed.
+    return "key_" + hashlib.blake2b(secret_hash.encode(), digest_size=8).hexdigest()
+
+
+def overridden(base: History, changes: dict[str, Any], path: str = "history") -> History:
+    history = convert(msgspec.structs.asdict(base) | changes, History, path) if changes else base
+    if history.max_tokens is not None and history.recall_tokens > history.max_tokens:
+        raise invalid(f"{path}.recall_tokens", "is part of max_tokens, so it cannot be larger")
+    return history
+
+
+def narrowed(outer: History, changes: dict[str, Any], path: str = "history") -> History:
+    """Apply a key's or a request's settings, which may ask for less but never for more."""
+    if not changes:
+        return outer
+    inner = convert(msgspec.structs.asdict(outer) | changes, History, path)
+    held: dict[str, Any] = {name: getattr(outer, name) for name in _exceeded(inner, outer)}
+    if inner.strategy == "none" and outer.strategy != "none":
+        held["strategy"] = "window" if outer.strategy == "window" else "tokens"
+    return msgspec.structs.replace(inner, **held)
+
+
+def check_key(key: KeySettings, tenant: TenantSettings, base: History, prefix: str = "") -> None:
+    outer = overridden(base, tenant.history)
+    inner = convert(msgspec.structs.asdict(outer) | key.history, History, f"{prefix}history")
+    for name in _exceeded(inner, outer):
+        raise invalid(f"{prefix}history.{name}", f"goes past the tenant's {getattr(outer, name)}")
+    for name, ceiling in msgspec.structs.asdict(tenant.limits).items():
+        if ceiling is not None and (getattr(key.limits, name) or 0) > ceiling:
+            raise invalid(f"{prefix}limits.{name}", f"goes past the tenant's {ceiling}")
+
+
+def caller_for(key: Key, tenant: TenantSettings, base: History) -> Caller:
+    history = convert(msgspec.structs.asdict(base) | tenant.history, History)
+    return Caller(key.tenant, tenant, key, narrowed(history, key.history))
+
+
+def _exceeded(inner: History, outer: History) -> list[str]:
+    names = [
+        name
+        for name in _CEILINGS
+        if (ceiling := getattr(outer, name)) is not None
+        and (getattr(inner, name) is None or getattr(inner, name) > ceiling)
+    ]
+    if (inner.recall_scope, outer.recall_scope) == ("user", "conversation"):
+        names.append("recall_scope")
+    return names

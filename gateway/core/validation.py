@@ -1,0 +1,44 @@
+"""Turns plain data into typed values, or into an error with the full path and the fix."""
+
+import difflib
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+import msgspec
+
+from gateway.core.errors import invalid
+
+T = TypeVar("T")
+
+
+def convert(value: Any, kind: type[T], path: str = "") -> T:
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        # msgspec's own path leaves out dictionary keys, such as which tenant is meant.
+        _blame_a_part(value, kind, path)
+        if get_origin(kind) is Literal:
+            raise invalid(path, f"must be one of {', '.join(get_args(kind))}") from None
+        raise invalid(path or None, str(error).replace("`", "")) from None
+
+
+def _blame_a_part(value: Any, kind: Any, path: str) -> None:
+    if get_origin(kind) in (Union, UnionType):
+        kind = get_args(kind)[0]
+    prefix = f"{path}." if path else ""
+    if isinstance(value, list) and get_origin(kind) is list:
+        for index, entry in enumerate(value):
+            convert(entry, get_args(kind)[0], f"{path}[{index}]")
+    elif isinstance(value, dict) and get_origin(kind) is dict:
+        for name, entry in value.items():
+            convert(name, get_args(kind)[0], f"{prefix}{name}")
+            convert(entry, get_args(kind)[1], f"{prefix}{name}")
+    elif isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        fields = {field.name: field.type for field in msgspec.structs.fields(kind)}
+        for name, entry in value.items():
+            if name in fields:
+                convert(entry, fields[name], f"{prefix}{name}")
+            elif kind.__struct_config__.forbid_unknown_fields:
+                close = difflib.get_close_matches(str(name), fields, n=1)
+                fix = f"did you mean {close[0]}?" if close else f"use one of {', '.join(fields)}"
+                raise invalid(f"{prefix}{name}", f"unknown setting; {fix}", "unknown_parameter")
