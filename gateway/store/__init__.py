@@ -1,0 +1,1 @@
+"""Everything kept in Redis or on disk. Redis errors stop here."""

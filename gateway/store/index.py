@@ -1,0 +1,43 @@
+"""The recall index: for each conversation, a hash from terms to the messages that hold them."""
+
+from gateway.core.conversation import Conversation, handle_of
+from gateway.core.messages import Record
+from gateway.core.recall import Place, Postings
+from gateway.store.codec import decode_records, user_handle
+from gateway.store.link import Argument, Link
+
+
+class Index:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def write(
+        self,
+        tenant: str,
+        known: Conversation,
+        indexed: int,
+        unindexed: int,
+        postings: dict[str, bytes],
+    ) -> None:
+        """Does nothing if the conversation has changed since `known` was read."""
+        state = (handle_of(known.id), known.created_us, known.edits, known.indexed)
+        pairs: list[Argument] = [part for pair in postings.items() for part in pair]
+        await self._link.run("index_write", tenant, *state, indexed, unindexed, *pairs)
+
+    async def search(
+        self, tenant: str, handle: str, user: str, terms: list[str]
+    ) -> tuple[dict[str, int], Postings]:
+        """How far each conversation searched is indexed, and the postings found in them."""
+        searched, found = await self._link.run(
+            "index_search", tenant, handle, user_handle(user), *terms
+        )
+        postings: Postings = {}
+        for term, conversation, packed in found:
+            postings.setdefault(term.decode(), {})[conversation.decode()] = packed
+        return {conversation.decode(): indexed for conversation, indexed in searched}, postings
+
+    async def pick(self, tenant: str, places: list[Place]) -> dict[Place, Record]:
+        flat = [str(part) for place in places for part in place]
+        blobs = await self._link.run("pick", tenant, *flat) if places else []
+        found = {place: blob for place, blob in zip(places, blobs, strict=True) if blob}
+        return dict(zip(found, decode_records(list(found.values())), strict=True))

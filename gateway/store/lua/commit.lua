@@ -1,0 +1,72 @@
+#!lua flags=allow-oom
+-- Records one provider call, once. It runs on a full Redis too, since the call is already paid for.
+-- ARGV[1]: a Commit (store/commits.py) as JSON. ARGV[2]: '1' if it waited on disk.
+-- ARGV[3]: the reply, for retries. ARGV[4..]: the records.
+--include jobs
+--include counters
+--include holds
+--include settle
+--include budgets
+--include attempts
+--include conversations
+--include append
+local c = cjson.decode(ARGV[1])
+local marker = key('committed', c.call_id)
+if not call('SET', marker, '', 'NX', 'EX', c.marker_ttl_s) then return 'repeated' end
+
+settle(c.call_id)
+book(c.payer, c.counts)
+for _, rate in ipairs(c.rates) do set_rate_used(rate, math.max(0, rate_used(rate) + rate[3])) end
+for _, budget in ipairs(c.watched_budgets) do
+  local used = spent(c.payer, budget)
+  if used >= 0.8 * budget[3] then alert(budget, 80, used) end
+  if used >= budget[3] then alert(budget, 100, used) end
+end
+
+local text = c.text
+local result = 'none'
+if text then
+  local conversation = key('conversation', text.handle)
+  local is_same = call('HGET', conversation, 'created_us') == text.created_us
+  if erased_since_load(text) then
+    result = 'erased'
+  elseif text.turn then
+    local start, reason = append(text, 4, ARGV[2] == '1')
+    result, is_same = reason or 'stored', is_same or start
+  elseif text.summary and is_same then
+    local stored = read_fields(text.handle, 'edits', 'summarised')
+    result = 'replaced'
+    if tonumber(stored.edits or 0) == text.summary.edits
+      and tonumber(stored.summarised or 0) == text.summary.start then
+      call('HSET', conversation, 'summary', text.summary.value, 'summarised', text.summary.stop)
+      result = 'stored'
+    end
+  end
+  if is_same then
+    call('HINCRBY', conversation, 'total_tokens', text.total_tokens)
+    call('HINCRBY', conversation, 'cost_nano_usd', text.cost_nano_usd)
+  end
+
+  local replayable = result ~= 'erased' and result ~= 'deleted' and result ~= 'rebound'
+  for attempt, ttl_ms in pairs(text.attempts) do
+    local name, is_keyed = key('attempt', attempt), attempt ~= text.handle
+    if is_running(attempt, text.mark) or (is_keyed and call('EXISTS', name) == 0) then
+      if ttl_ms > 0 and replayable then
+        call('SET', name, text.mark .. ARGV[3], 'PX', whole(ttl_ms))
+        if text.user_handle ~= '' then own('user', text.user_handle, name, ttl_ms) end
+        if is_keyed and text.handle ~= '' then own('conversation', text.handle, name, ttl_ms) end
+      else
+        call('DEL', name)
+      end
+    end
+  end
+  if text.seen and result ~= 'erased' then
+    local name = key('seen', text.seen.hash)
+    call('SET', name, text.seen.value, 'PX', whole(text.seen.ttl_ms))
+    if text.user_handle ~= '' then own('user', text.user_handle, name, text.seen.ttl_ms) end
+  end
+end
+
+call('XADD', key('ledger'), 'MAXLEN', '~', whole(c.ledger_entries), '*',
+  'text', result, unpack(c.entry))
+return result

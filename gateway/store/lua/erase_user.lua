@@ -1,0 +1,19 @@
+#!lua flags=allow-oom
+-- Erases a batch of an end user's text. ARGV: their handle, the markers' seconds.
+-- Returns how many conversations went, and whether there may be more.
+--include conversations
+local user, erased, more = ARGV[1], 0, 0
+mark_erased('user', user, ARGV[2], '')
+for _, status in ipairs({'active', 'archived'}) do
+  for _, place in ipairs(call('ZRANGE', key('listing', user, status), 0, 99)) do
+    local handle = string.sub(place, 18)
+    -- An expired conversation's id may by now be someone else's.
+    if read_fields(handle, 'user_handle').user_handle == user then
+      erase_conversation(handle, ARGV[2])
+      erased = erased + 1
+    end
+    unlist(place, user)
+    more = 1
+  end
+end
+return {erased, math.max(more, drop_owned('user', user, 1000))}

@@ -1,0 +1,43 @@
+#!lua flags=no-writes
+-- The postings of a question's rarest terms, up to a fixed amount of work.
+-- ARGV: a conversation's handle, an end user's handle (empty to stay in that conversation),
+-- then the terms. Returns handles with their `indexed`, and triples of term, handle and postings.
+--include conversations
+--include postings
+local MOST_POSTINGS, MOST_CONVERSATIONS = 6000, 100
+local handles, searched = {ARGV[1]}, {}
+for _, status in ipairs(ARGV[2] ~= '' and {'active', 'archived'} or {}) do
+  local listing = key('listing', ARGV[2], status)
+  for _, place in ipairs(call('ZRANGE', listing, 0, MOST_CONVERSATIONS - 1, 'REV')) do
+    local handle = string.sub(place, 18)
+    if handle ~= ARGV[1] then handles[#handles + 1] = handle end
+  end
+end
+
+local indexed, sizes, terms = {}, {}, {unpack(ARGV, 3)}
+for number, handle in ipairs(handles) do
+  local stored = read_fields(handle, 'indexed', 'user_handle')
+  if stored.indexed and (number == 1 or stored.user_handle == ARGV[2]) then
+    indexed[handle] = tonumber(stored.indexed)
+    searched[#searched + 1] = {handle, indexed[handle]}
+    for _, term in ipairs(terms) do
+      sizes[term] = (sizes[term] or 0) + call('HSTRLEN', key('index', handle), term)
+    end
+  end
+end
+if #searched == 0 then return {{}, {}} end
+table.sort(terms, function(a, b) return sizes[a] < sizes[b] or (sizes[a] == sizes[b] and a < b) end)
+
+local found, left = {}, MOST_POSTINGS * POSTING
+for _, term in ipairs(terms) do
+  -- A term comes whole or not at all, or it would look rarer than it is.
+  if sizes[term] > left and #found > 0 then break end
+  for _, entry in ipairs(sizes[term] > 0 and searched or {}) do
+    local postings = left > 0 and call('HGET', key('index', entry[1]), term)
+    if postings then
+      found[#found + 1] = {term, entry[1], string.sub(postings, 1, offset_of(postings, entry[2]))}
+      left = left - #postings
+    end
+  end
+end
+return {searched, found}

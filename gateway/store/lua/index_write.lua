@@ -1,0 +1,23 @@
+#!lua
+-- Brings the recall index forward. For each term, postings from `indexed` on are replaced, so
+-- empty postings take replaced messages out. Returns false if the conversation has changed.
+-- ARGV: the handle, created_us, edits, indexed, the new indexed, the new unindexed, then terms
+-- and postings, alternating.
+--include conversations
+--include postings
+local MOST = 4096 * POSTING  -- a term commoner than this says little; its newest postings stay
+local handle = ARGV[1]
+local conversation, index = key('conversation', handle), key('index', handle)
+local stored = read_fields(handle, 'created_us', 'edits', 'indexed')
+if stored.created_us ~= ARGV[2] or (stored.edits or '0') ~= ARGV[3]
+  or (stored.indexed or '0') ~= ARGV[4] then return false end
+
+for i = 7, #ARGV, 2 do
+  local postings = call('HGET', index, ARGV[i]) or ''
+  postings = string.sub(postings, 1, offset_of(postings, tonumber(ARGV[4]))) .. ARGV[i + 1]
+  set_postings(index, ARGV[i], string.sub(postings, -MOST))
+end
+call('HSET', conversation, 'indexed', ARGV[5], 'unindexed', ARGV[6])
+local expires_ms = call('PEXPIRETIME', conversation)
+if expires_ms > 0 then call('PEXPIREAT', index, whole(expires_ms)) end
+return 1

@@ -1,0 +1,22 @@
+-- Opens every script. KEYS[1] carries the hash tag; all other keys are built from it.
+-- Lua's numbers are doubles, so money travels as text and is added by HINCRBY.
+local call = redis.call
+local TENANT = string.match(KEYS[1], '{(.-)}')
+local clock = call('TIME')
+local now_us = clock[1] * 1000000 + clock[2]
+local now_ms = math.floor(now_us / 1000)
+
+local function key(name, ...)
+  return string.format(NAMES[name], TENANT, ...)
+end
+
+local function whole(number)
+  return string.format('%d', number)
+end
+
+-- unpack() has a small stack.
+local function push_all(list, values, first, last)
+  for from = first, last, 1000 do
+    call('RPUSH', list, unpack(values, from, math.min(from + 999, last)))
+  end
+end

@@ -1,0 +1,28 @@
+#!lua flags=allow-oom
+-- Books expired holds as lost, unlists expired conversations and trims the ledger.
+-- ARGV: the markers' lifetime in seconds, the ledger's in milliseconds.
+-- Returns whether there is more to do, and the jobs that nobody is working on.
+--include counters
+--include holds
+--include conversations
+local BATCH = 500
+
+local expired = call('ZRANGE', key('hold_leases'), 0, now_ms, 'BYSCORE', 'LIMIT', 0, BATCH)
+for _, call_id in ipairs(expired) do
+  local hold = take_hold(call_id)
+  local nano, payer = read_hold(hold)
+  book(payer, {'lost_nano_usd', nano})
+  call('SET', key('lost', call_id), hold, 'EX', ARGV[1])
+  call('XADD', key('ledger'), '*', 'request_id', string.match(call_id, '[^.]+'),
+    'key_id', payer.key, 'user', payer.user, 'model', payer.model, 'kind', payer.kind,
+    'outcome', 'lost', 'cost_nano_usd', 0, 'lost_nano_usd', nano)
+end
+
+local gone = call('ZRANGE', key('expiring'), 0, now_ms - 1000, 'BYSCORE', 'LIMIT', 0, BATCH)
+for _, entry in ipairs(gone) do unlist(string.match(entry, '(%S+) (.*)')) end
+
+call('XTRIM', key('ledger'), 'MINID', whole(math.max(0, now_ms - ARGV[2])))
+if call('XLEN', key('ledger')) == 0 then call('DEL', key('ledger')) end
+
+local jobs = call('ZRANGE', key('jobs'), 0, now_ms, 'BYSCORE', 'LIMIT', 0, 50)
+return {math.max(#expired, #gone) == BATCH and 1 or 0, jobs}

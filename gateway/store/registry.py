@@ -1,0 +1,111 @@
+"""Tenants and keys made at run time. Of a key's secret, only the hash is kept."""
+
+import msgspec
+
+from gateway.core.settings import TenantSettings
+from gateway.core.tenants import Key
+from gateway.store import keys
+from gateway.store.link import Link, as_mapping
+
+Write = tuple[str, ...]
+
+
+class Registry:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def state(self) -> tuple[int, bytes | None]:
+        """The stored format's version, and a value that changes with every tenant or key."""
+        version, revision = await self._link.command("MGET", keys.FORMAT, keys.REVISION)
+        if version is None:
+            await self._link.command("SET", keys.FORMAT, keys.FORMAT_VERSION, "NX")
+        return int(version or keys.FORMAT_VERSION), revision
+
+    async def tenant(self, tenant: str) -> TenantSettings | None:
+        raw = await self._link.command("HGET", keys.TENANTS, tenant)
+        return msgspec.json.decode(raw, type=TenantSettings) if raw else None
+
+    async def tenants(self) -> dict[str, TenantSettings]:
+        stored = as_mapping(await self._link.command("HGETALL", keys.TENANTS))
+        return {id_: msgspec.json.decode(raw, type=TenantSettings) for id_, raw in stored.items()}
+
+    async def create_tenant(self, tenant: str, settings: TenantSettings) -> bool:
+        # A tenant that left the config file may have left keys behind; they must not revive.
+        writes = [
+            *await self._key_removals(tenant),
+            ("HSET", keys.TENANTS, tenant, _text(settings)),
+        ]
+        return await self._write(keys.TENANTS, tenant, "", writes)
+
+    async def change_tenant(
+        self, tenant: str, before: TenantSettings, after: TenantSettings
+    ) -> bool:
+        """False if someone else has changed it since `before` was read."""
+        raw = await self._link.command("HGET", keys.TENANTS, tenant)
+        if not raw or msgspec.json.decode(raw, type=TenantSettings) != before:
+            return False
+        return await self._write(
+            keys.TENANTS, tenant, raw, [("HSET", keys.TENANTS, tenant, _text(after))]
+        )
+
+    async def delete_tenant(self, tenant: str) -> None:
+        writes = [*await self._key_removals(tenant), ("HDEL", keys.TENANTS, tenant)]
+        await self._write(keys.TENANTS, "", "", writes)
+
+    async def key(self, secret_hash: str) -> Key | None:
+        raw = await self._link.command("HGET", keys.KEYS, secret_hash)
+        return msgspec.json.decode(raw, type=Key) if raw else None
+
+    async def key_hashes(self, tenant: str) -> dict[str, str]:
+        return as_mapping(await self._link.command("HGETALL", keys.KEYS_OF_TENANT + tenant))
+
+    async def add_key(self, secret_hash: str, key: Key) -> None:
+        await self._write(keys.KEYS, secret_hash, "", _key_additions(secret_hash, key))
+
+    async def change_key(self, secret_hash: str, key: Key) -> bool:
+        """False if it was revoked meanwhile."""
+        writes: list[Write] = [("HSET", keys.KEYS, secret_hash, _text(key))]
+        return await self._write(keys.KEYS_OF_TENANT + key.tenant, key.id, secret_hash, writes)
+
+    async def revoke_key(self, secret_hash: str, key: Key) -> None:
+        writes: list[Write] = [
+            ("HDEL", keys.KEYS, secret_hash),
+            ("HDEL", keys.KEYS_OF_TENANT + key.tenant, key.id),
+            ("HDEL", keys.LAST_USED + key.tenant, key.id),
+        ]
+        await self._write(keys.KEYS, "", "", writes)
+
+    async def seed(self, secret_hash: str, key: Key) -> None:
+        """Make the first tenant and its key, once: revoking or deleting them is final."""
+        tenant = ("HSETNX", keys.TENANTS, key.tenant, _text(TenantSettings()))
+        writes = [tenant, *_key_additions(secret_hash, key), ("HSET", keys.SEEDED, key.id, "1")]
+        await self._write(keys.SEEDED, key.id, "", writes)
+
+    async def note_use(self, tenant: str, key_id: str, at: int) -> None:
+        await self._link.command("HSET", keys.LAST_USED + tenant, key_id, at)
+
+    async def last_used(self, tenant: str) -> dict[str, int]:
+        times = as_mapping(await self._link.command("HGETALL", keys.LAST_USED + tenant))
+        return {key_id: int(at) for key_id, at in times.items()}
+
+    async def _key_removals(self, tenant: str) -> list[Write]:
+        hashes = (await self.key_hashes(tenant)).values()
+        lists = ("DEL", keys.KEYS_OF_TENANT + tenant, keys.LAST_USED + tenant)
+        return [lists, *(("HDEL", keys.KEYS, secret_hash) for secret_hash in hashes)]
+
+    async def _write(
+        self, name: str, field: str, expected: str | bytes, writes: list[Write]
+    ) -> bool:
+        arguments = (name, field, expected, msgspec.json.encode(writes))
+        return bool(await self._link.run_at("registry_write", keys.REVISION, *arguments))
+
+
+def _key_additions(secret_hash: str, key: Key) -> list[Write]:
+    return [
+        ("HSET", keys.KEYS, secret_hash, _text(key)),
+        ("HSET", keys.KEYS_OF_TENANT + key.tenant, key.id, secret_hash),
+    ]
+
+
+def _text(value: msgspec.Struct) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,72 @@
+"""Admission: budgets, rate limits and the hold on a call's worst case."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from gateway.store.keys import USAGE_TENANTS
+from gateway.store.link import Link
+
+Scope = Literal["tenant", "user", "key"]
+
+
+class Payer(msgspec.Struct):
+    day: str  # "day:2026-12-25"
+    month: str
+    day_ttl_s: int
+    kind: str
+    model: str
+    user: str
+    key: str
+
+
+class Budget(NamedTuple):
+    scope: Scope
+    period: str
+    limit_nano_usd: int
+
+
+class Rate(NamedTuple):
+    bucket: str
+    per_minute: int
+    amount: int
+    scope: Scope
+    unit: Literal["requests", "tokens"]
+
+
+class Admission(msgspec.Struct):
+    call_id: str
+    lease_ms: int
+    prompt_nano: int
+    nano_per_token: float
+    allowance: int
+    least_allowance: int
+    budgets: list[Budget]
+    rates: list[Rate]
+    alerts: bool
+
+
+class Verdict(NamedTuple):
+    outcome: str  # admitted, spent, held or limited
+    culprit: int  # which budget or rate refused
+    amount: int  # the allowance granted, the tokens still payable, or the wait in milliseconds
+    rate_levels: list[int]
+
+
+class Spend:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._listed: dict[str, int] = {}
+
+    async def admit(self, tenant: str, admission: Admission, payer: Payer) -> Verdict:
+        if self._listed.get(tenant) != self._link.failures:
+            await self.list_tenant(tenant)
+        encode = msgspec.json.encode
+        reply = await self._link.run("admit", tenant, encode(admission), encode(payer))
+        outcome, culprit, amount, levels = reply
+        return Verdict(outcome.decode(), culprit - 1, amount, levels)
+
+    async def list_tenant(self, tenant: str) -> None:
+        # The set lives in another cluster slot than the tenant, so no commit can write it.
+        await self._link.command("SADD", USAGE_TENANTS, tenant)
+        self._listed[tenant] = self._link.failures

@@ -1,0 +1,63 @@
+"""What a turn reads before it calls the provider."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from gateway.core.conversation import Conversation
+from gateway.core.messages import Record
+from gateway.store.codec import decode_conversation, decode_records
+from gateway.store.keys import key
+from gateway.store.link import Link
+
+PAGE = 256
+
+
+class Loading(msgspec.Struct, kw_only=True):
+    handle: str
+    mark: str
+    lease_ms: int
+    fingerprint: str = ""
+    replay_from: str = ""
+    attempts: list[str] = []
+    claim_at: int = -1
+    min_ttl_ms: int = 0
+    from_summary: bool = False
+    most: int = 4 * PAGE
+
+
+class Loaded(NamedTuple):
+    at_us: int
+    conversation: Conversation | None
+    tail: list[Record]
+    claimed: bool = False
+
+
+class EarlierAttempt(NamedTuple):
+    request_id: str
+    reply: bytes  # empty while it is still running
+
+
+class Seen(msgspec.Struct, array_like=True):
+    """An exchange that came through the gateway without a name. It holds no text."""
+
+    conversation: str  # empty for a one-off call
+    origin: str
+    total_tokens: int
+    cost_nano_usd: int
+
+
+class Turns:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def load(self, tenant: str, loading: Loading) -> Loaded | EarlierAttempt:
+        state, *reply = await self._link.run("load", tenant, msgspec.json.encode(loading))
+        if state in (b"replay", b"running"):
+            return EarlierAttempt(reply[1].decode(), reply[0])
+        conversation, tail = decode_conversation(reply[1]), decode_records(reply[2])
+        return Loaded(int(reply[0]), conversation, tail, state == b"claimed")
+
+    async def seen(self, tenant: str, exchange_hash: str) -> Seen | None:
+        value = await self._link.command("GET", key("seen", tenant, exchange_hash))
+        return msgspec.json.decode(value, type=Seen) if value else None
