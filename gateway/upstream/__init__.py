@@ -1,0 +1,1 @@
+"""Model providers and their prices. httpx errors stop here."""

@@ -1,0 +1,149 @@
+"""The model table: which upstream serves a name, at what price, and what stands in for it."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+import httpx
+
+from gateway.core.counting import CountText
+from gateway.core.errors import GatewayError
+from gateway.core.jsontext import as_object, decode, objects_in
+from gateway.core.money import Rates
+from gateway.core.settings import Config, Model, Upstream
+from gateway.core.tenants import Caller
+from gateway.upstream.catalogue import Catalogue, provider_id
+from gateway.upstream.echo import ECHO, echo_transport
+from gateway.upstream.failures import ProviderError
+from gateway.upstream.provider import Provider, network_transport
+
+_LIST_FOR_S = 300
+
+
+@dataclass(slots=True, eq=False)
+class Route:
+    name: str
+    upstream_model: str
+    settings: Model
+    provider: Provider
+    catalogue: Catalogue
+    fixed_rates: Rates | None
+    # Learnt from the provider's answers
+    max_output_tokens: int
+    refused_fields: set[str] = field(default_factory=set)
+    failures: int = 0
+    skipped_until: float = 0
+
+    @property
+    def context_window(self) -> int | None:
+        return self.settings.context_window or self.catalogue.context_window(
+            self.provider.catalogue_id, self.upstream_model
+        )
+
+    def rates(
+        self, prompt_tokens: int, service_tier: object, served_by: object = None
+    ) -> Rates | None:
+        """A reply may name the model better than the request did, as with an Azure deployment."""
+        if self.fixed_rates:
+            return self.fixed_rates
+        tier = service_tier[:32] if isinstance(service_tier, str) else ""
+        for model in (served_by, self.upstream_model):
+            if isinstance(model, str) and (
+                rates := self.catalogue.rates(
+                    self.provider.catalogue_id, model, tier, prompt_tokens
+                )
+            ):
+                return rates
+        return None
+
+    def note(self, *, outage: bool) -> None:
+        self.failures = self.failures + 1 if outage else 0
+        upstream = self.provider.settings
+        keeps_failing = self.failures >= upstream.skip_after_failures
+        self.skipped_until = time.monotonic() + upstream.skip_for_s if keeps_failing else 0
+
+
+class Routes:
+    def __init__(self, config: Config, catalogue: Catalogue, count: CountText) -> None:
+        self._models = config.models
+        self._catalogue = catalogue
+        self.tls = httpx.create_ssl_context()  # obeys SSL_CERT_FILE and SSL_CERT_DIR
+        echo = Provider(ECHO, Upstream(base_url="http://echo/v1"), None, echo_transport(count))
+        self._providers = {ECHO: echo}
+        for name, upstream in config.upstreams.items():
+            transport = network_transport(upstream.base_url, self.tls)
+            self._providers[name] = Provider(name, upstream, provider_id(name, upstream), transport)
+        self._route = lru_cache(4096)(self._new_route)
+        self._listed: dict[str, tuple[float, list[str]]] = {}
+
+    def candidates(self, caller: Caller, name: str, param: str | None = "model") -> list[Route]:
+        """The routes to try, in order. `param` is None when the operator chose the model."""
+        route = self._route(name)
+        if route is None or (param and not caller.may_use(name)):
+            message = (
+                f"The model {name!r} does not exist, or this key may not use it. See /v1/models."
+            )
+            raise GatewayError(404, message, "model_not_found", param=param)
+        if not route.settings.fallbacks:
+            return [route]
+        allowed = (
+            self._route(other) for other in route.settings.fallbacks if caller.may_use(other)
+        )
+        routes = list(dict.fromkeys([route, *filter(None, allowed)]))
+        now = time.monotonic()
+        return sorted(routes, key=lambda candidate: candidate.skipped_until > now)
+
+    def knows(self, name: str) -> bool:
+        return self._route(name) is not None
+
+    async def listed(self, caller: Caller) -> list[Route]:
+        upstreams = {model.upstream for name, model in self._models.items() if is_glob(name)}
+        lists = await asyncio.gather(*map(self._offered_by, upstreams))
+        names = {name for name in self._models if not is_glob(name)}
+        for upstream, offered in zip(upstreams, lists, strict=True):
+            names |= {
+                n for n in offered if (m := find_model(self._models, n)) and m.upstream == upstream
+            }
+        return [route for n in sorted(names) if caller.may_use(n) and (route := self._route(n))]
+
+    async def close(self) -> None:
+        await asyncio.gather(*(provider.close() for provider in self._providers.values()))
+
+    def _new_route(self, name: str) -> Route | None:
+        model = find_model(self._models, name)
+        if model is None:
+            return None
+        rates = Rates.from_price(model.price) if model.price else None
+        provider, upstream_model = self._providers[model.upstream], model.upstream_model or name
+        return Route(
+            name, upstream_model, model, provider, self._catalogue, rates, model.max_output_tokens
+        )
+
+    async def _offered_by(self, upstream: str) -> list[str]:
+        """The upstream's own list, or the last one known if it does not answer."""
+        until, names = self._listed.get(upstream, (0, []))
+        if time.monotonic() < until:
+            return names
+        try:
+            async with asyncio.timeout(5):
+                answer = await self._providers[upstream].send("models", None)
+                models = objects_in(as_object(decode(await answer.read())).get("data"))
+        except (ProviderError, TimeoutError, ValueError):
+            return names
+        names = [model["id"] for model in models if isinstance(model.get("id"), str)]
+        self._listed[upstream] = time.monotonic() + _LIST_FOR_S, names
+        return names
+
+
+def is_glob(name: str) -> bool:
+    return any(character in name for character in "*?[")
+
+
+def find_model(models: dict[str, Model], name: str) -> Model | None:
+    """An exact name wins; among globs, the longest."""
+    if name in models:
+        return models[name]
+    globs = (pattern for pattern in models if fnmatchcase(name, pattern))
+    return models.get(max(globs, key=len, default=""))
