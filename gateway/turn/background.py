@@ -1,0 +1,142 @@
+"""Owns every task that outlives a request: heartbeats, sweeps, replays from disk, and jobs."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from gateway.core.errors import StoreUnavailable
+from gateway.turn.alerts import send_alert
+from gateway.turn.indexing import index
+from gateway.turn.services import Services
+from gateway.turn.summaries import summarise
+
+log = logging.getLogger("gateway")
+
+_JOBS: dict[str, Callable[[Services, str, str], Awaitable[float | None]]] = {
+    "summary": summarise,
+    "index": index,
+    "alert": send_alert,
+}
+_POLL_S = 0.25
+_AT_ONCE = 64  # jobs of one kind
+_MOST_WAITING = 10_000  # past this, a job stays queued in Redis for a later sweep
+
+
+class Background:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._store = services.store
+        self._loops: list[asyncio.Task[None]] = []
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._waiting: set[tuple[str, str]] = set()
+        self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_AT_ONCE)
+        )
+        self._sweep_s = min(5, services.config.redis.lease_s / 2)
+        self._is_stopping = False
+        self._redis_was_up = True
+        services.start_job = self.start_job
+
+    async def start(self) -> None:
+        await self._poll()
+        self._services.catalogue.start()
+        beat_s = min(1, self._services.config.redis.lease_s / 4)
+        self.every(_POLL_S, self._poll)
+        self.every(_POLL_S, self._replay)
+        self.every(_POLL_S, self._store.link.follow_failover)
+        self.every(beat_s, self._store.leases.beat)
+        self.every(1, self._services.directory.save_last_used)
+        self.every(self._sweep_s, self._sweep)
+
+    async def stop(self, grace_s: float) -> None:
+        """Jobs get `grace_s` to finish. What is left stays queued for another worker."""
+        self._is_stopping = True
+        if self._jobs:
+            await asyncio.wait(self._jobs, timeout=grace_s)
+        tasks = [*self._jobs, *self._loops]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._services.catalogue.stop()
+        with suppress(StoreUnavailable):
+            await self._replay()
+            await self._store.leases.beat()
+            await self._services.directory.save_last_used()
+
+    def every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(seconds)
+                await _guarded(work())
+
+        self._loops.append(asyncio.create_task(repeat()))
+
+    def start_job(self, tenant: str, job: str) -> None:
+        if (
+            not self._is_stopping
+            and (tenant, job) not in self._waiting
+            and len(self._waiting) < _MOST_WAITING
+        ):
+            self._waiting.add((tenant, job))
+            task = asyncio.create_task(_guarded(self._run_job(tenant, job)))
+            self._jobs.add(task)
+            task.add_done_callback(self._jobs.discard)
+
+    async def _run_job(self, tenant: str, job: str) -> None:
+        kind, _, subject = job.partition(" ")
+        async with self._slots[kind]:
+            self._waiting.discard((tenant, job))
+            if not await self._store.jobs.claim(tenant, job):
+                return
+            self._store.leases.of(tenant).jobs.add(job)
+            try:
+                while True:
+                    retry_s = await _JOBS[kind](self._services, tenant, subject) or 0
+                    self._store.leases.of(tenant).jobs.discard(job)
+                    if not await self._store.jobs.finish(tenant, job, retry_s):
+                        return
+                    self._store.leases.of(tenant).jobs.add(job)
+            except BaseException:
+                self._store.leases.of(tenant).jobs.discard(job)
+                raise
+
+    async def _poll(self) -> None:
+        try:
+            await self._services.directory.refresh()
+        except StoreUnavailable as error:
+            if self._redis_was_up:
+                log.error("%s", error.message)
+            self._redis_was_up = False
+        else:
+            if not self._redis_was_up:
+                log.info("Redis answers again.")
+            self._redis_was_up = True
+
+    async def _replay(self) -> None:
+        if not self._services.directory.newer_format:
+            await self._store.commits.replay()
+
+    async def _sweep(self) -> None:
+        # Just after an outage, live workers must renew their holds before any is called lost.
+        if self._services.directory.newer_format or not self._store.link.is_up_for(self._sweep_s):
+            return
+        tenants = await self._store.jobs.tenants_to_sweep(self._sweep_s)
+        for start in range(0, len(tenants), 16):
+            await asyncio.gather(
+                *(_guarded(self._sweep_one(t)) for t in tenants[start : start + 16])
+            )
+
+    async def _sweep_one(self, tenant: str) -> None:
+        for job in await self._store.jobs.sweep(tenant):
+            self.start_job(tenant, job)
+
+
+async def _guarded(work: Awaitable[None]) -> None:
+    try:
+        await work
+    except StoreUnavailable:
+        pass  # the poll reports the outage, once
+    except Exception:
+        log.exception("Background work failed.")

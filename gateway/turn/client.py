@@ -1,0 +1,24 @@
+"""The other end of a turn. This base class is a client that is always there and reads nothing."""
+
+from collections.abc import Callable
+
+
+class Client:
+    def __init__(self) -> None:
+        self.started = False
+        self.gone = False
+        self.on_leaving: Callable[[], None] | None = None
+
+    async def reply(self, headers: dict[str, str], body: bytes) -> None:
+        self.started = True
+
+    async def start_stream(self, headers: dict[str, str]) -> None:
+        self.started = True
+
+    async def send(self, events: bytes, *, last: bool = False) -> None:
+        return
+
+    def leave(self) -> None:
+        self.gone = True
+        if self.on_leaving:
+            self.on_leaving()

@@ -1,0 +1,118 @@
+"""Finds the caller behind a key. Lookups are cached until any tenant or key changes."""
+
+import hmac
+import time
+
+import msgspec
+
+from gateway.core.errors import GatewayError, StartupError, not_found
+from gateway.core.settings import Config, ConfiguredKey, TenantSettings
+from gateway.core.tenants import Caller, Key, caller_for, hash_configured, hash_secret, key_id
+from gateway.store.keys import FORMAT_VERSION
+from gateway.store.registry import Registry
+
+FIRST_TENANT = "default"
+
+
+class Directory:
+    def __init__(self, config: Config, registry: Registry, first_key_hash: str = "") -> None:
+        self._config = config
+        self._registry = registry
+        self._unseeded = first_key_hash
+        self._admin_hash = hash_configured(config.admin_key) if config.admin_key else ""
+        self.configured_keys = {
+            hash_configured(entry.key): _configured_key(tenant, entry)
+            for tenant, settings in config.tenants.items()
+            for entry in settings.keys
+        }
+        self._callers: dict[str, Caller] = {}
+        self._revision: bytes | None = None
+        self._used: dict[tuple[str, str], int] = {}
+        self.newer_format: GatewayError | None = None
+
+    def is_admin(self, secret: str) -> bool:
+        return hmac.compare_digest(hash_secret(secret), self._admin_hash)
+
+    async def authenticate(self, secret: str) -> Caller:
+        secret_hash = hash_secret(secret)
+        caller = self._callers.get(secret_hash) or await self._look_up(secret_hash)
+        now = int(time.time())
+        if caller.key.expires_at is not None and now >= caller.key.expires_at:
+            raise GatewayError(401, "This API key has expired.", "invalid_api_key")
+        if caller.settings.suspended:
+            raise GatewayError(403, "This tenant is suspended.", "tenant_suspended")
+        self._used[caller.tenant, caller.key.id] = now
+        return caller
+
+    async def settings_of(self, tenant: str) -> TenantSettings | None:
+        """The config file has the last word on a tenant that it lists."""
+        return self._config.tenants.get(tenant) or await self._registry.tenant(tenant)
+
+    async def keys_of(self, tenant: str) -> dict[str, Key]:
+        """By the hashes of their secrets."""
+        keys = {hash_: key for hash_, key in self.configured_keys.items() if key.tenant == tenant}
+        for secret_hash in (await self._registry.key_hashes(tenant)).values():
+            if key := await self._registry.key(secret_hash):
+                keys.setdefault(secret_hash, key)
+        return keys
+
+    async def acting_for(self, tenant: str, id_: str = "") -> Caller:
+        """A caller for background work, under the settings of the key with this id."""
+        settings = await self.settings_of(tenant)
+        if settings is None:
+            raise not_found("tenant", tenant)
+        keys = (await self.keys_of(tenant)).values() if id_ else ()
+        key = next((key for key in keys if key.id == id_), Key(id=id_, tenant=tenant))
+        return caller_for(key, settings, self._config.history)
+
+    async def refresh(self) -> None:
+        version, revision = await self._registry.state()
+        self.newer_format = None
+        if version > FORMAT_VERSION:
+            self.newer_format = GatewayError(503, _too_new(version), "stored_format_too_new")
+            return
+        if self._unseeded:
+            first = Key(id=key_id(self._unseeded), tenant=FIRST_TENANT, name="first start")
+            await self._registry.seed(self._unseeded, first)
+            self._unseeded = ""
+        if revision != self._revision:
+            self._revision = revision
+            self.forget()
+
+    def forget(self) -> None:
+        self._callers = {}
+
+    async def save_last_used(self) -> None:
+        for (tenant, id_), at in list(self._used.items()):
+            await self._registry.note_use(tenant, id_, at)
+            if self._used.get((tenant, id_)) == at:
+                del self._used[tenant, id_]
+
+    async def _look_up(self, secret_hash: str) -> Caller:
+        callers = self._callers  # if a change arrives meanwhile, the answer goes into the old cache
+        key = self.configured_keys.get(secret_hash) or await self._registry.key(secret_hash)
+        settings = key and await self.settings_of(key.tenant)
+        if not key or not settings:
+            raise GatewayError(401, "The API key is not valid.", "invalid_api_key")
+        callers[secret_hash] = caller_for(key, settings, self._config.history)
+        return callers[secret_hash]
+
+
+async def check_format(registry: Registry) -> None:
+    version, _ = await registry.state()
+    if version > FORMAT_VERSION:
+        raise StartupError(_too_new(version))
+
+
+def _too_new(version: int) -> str:
+    return (
+        f"Redis holds data in format {version}, and this gateway reads up to format "
+        f"{FORMAT_VERSION}. Upgrade Turnkeep."
+    )
+
+
+def _configured_key(tenant: str, entry: ConfiguredKey) -> Key:
+    settings = {
+        name: value for name, value in msgspec.structs.asdict(entry).items() if name != "key"
+    }
+    return Key(id=key_id(hash_configured(entry.key)), tenant=tenant, **settings)

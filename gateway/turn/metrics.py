@@ -1,0 +1,126 @@
+"""Prometheus metrics. Under several workers they are summed from PROMETHEUS_MULTIPROC_DIR."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
+from prometheus_client.registry import Collector
+
+from gateway.core.money import NANO_PER_USD, Usage
+from gateway.store.spool import Spool
+
+MAX_MODELS = 200
+MAX_TENANTS = 2000
+OTHER = "(other)"
+
+_OVERHEAD_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+_UPSTREAM_S = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+
+
+class Metrics:
+    def __init__(self, spool: Spool) -> None:
+        self._registry = registry = CollectorRegistry()
+        self._on_disk = _OnDisk(spool)
+        self._models: set[str] = set()
+        self._tenants: set[str] = set()
+        registry.register(self._on_disk)
+
+        def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
+            return cache(Counter(f"gateway_{name}", meaning, labels, registry=registry).labels)
+
+        def by_model(name: str, meaning: str) -> Callable[..., Histogram]:
+            metric = Histogram(
+                f"gateway_{name}", meaning, ["model"], buckets=_UPSTREAM_S, registry=registry
+            )
+            return cache(metric.labels)
+
+        self._requests = counter("requests", "Requests for a model", "tenant", "model", "status")
+        self._calls = counter("upstream_calls", "Provider calls", "model", "kind", "outcome")
+        self._tokens = counter("tokens", "Tokens billed", "tenant", "model", "type")
+        self._cost = counter("cost_usd", "Cost; bill from Redis, which is exact", "tenant", "model")
+        self._upstream = by_model("upstream_seconds", "Time in a provider call")
+        self._first_token = by_model("time_to_first_token_seconds", "Request to first chunk")
+        self.overhead = Histogram(
+            "gateway_overhead_seconds",
+            "Time in a request outside its provider calls",
+            buckets=_OVERHEAD_S,
+            registry=registry,
+        )
+        self.open_streams = Gauge(
+            "gateway_open_streams",
+            "Streams under way",
+            registry=registry,
+            multiprocess_mode="livesum",
+        )
+        self.summary_failures = Counter(
+            "gateway_summary_failures",
+            "Summaries that failed or came back empty",
+            registry=registry,
+        )
+
+    def note_request(self, tenant: str, model: str, status: int) -> None:
+        self._requests(self._tenant(tenant), self._model(model), str(status)).inc()
+
+    def note_call(
+        self,
+        tenant: str,
+        model: str,
+        kind: str,
+        outcome: str,
+        seconds: float,
+        usage: Usage,
+        nano: int,
+    ) -> None:
+        tenant, model = self._tenant(tenant), self._model(model, is_real=outcome == "ok")
+        self._calls(model, kind, outcome).inc()
+        self._upstream(model).observe(seconds)
+        self._cost(tenant, model).inc(nano / NANO_PER_USD)
+        self._tokens(tenant, model, "prompt").inc(usage.prompt)
+        self._tokens(tenant, model, "completion").inc(usage.completion)
+        if usage.cached:
+            self._tokens(tenant, model, "cached").inc(usage.cached)
+
+    def note_first_token(self, model: str, seconds: float) -> None:
+        self._first_token(self._model(model, is_real=True)).observe(seconds)
+
+    def know_models(self, names: list[str]) -> None:
+        self._models.update(names)
+
+    def exposition(self) -> bytes:
+        folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
+        if not folder:
+            return generate_latest(self._registry)
+        for file in Path(folder).glob("gauge_livesum_*.db"):
+            try:
+                os.kill(pid := int(file.stem.rpartition("_")[2]), 0)
+            except ProcessLookupError:
+                mark_process_dead(pid)  # type: ignore[no-untyped-call]
+        summed = CollectorRegistry()
+        MultiProcessCollector(summed)  # type: ignore[no-untyped-call]
+        summed.register(self._on_disk)
+        return generate_latest(summed)
+
+    def _model(self, name: str, is_real: bool = False) -> str:
+        """Clients choose model names, so one earns a label only when a provider has served it."""
+        if is_real and len(self._models) < MAX_MODELS:
+            self._models.add(name)
+        return name if name in self._models else OTHER
+
+    def _tenant(self, name: str) -> str:
+        if len(self._tenants) < MAX_TENANTS:
+            self._tenants.add(name)
+        return name if name in self._tenants else OTHER
+
+
+class _OnDisk(Collector):
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        waiting, aside = len(self._spool.waiting()), self._spool.count_set_aside()
+        yield GaugeMetricFamily("gateway_pending_commits", "Commits waiting on disk", waiting)
+        yield GaugeMetricFamily("gateway_set_aside_commits", "Commits that need an operator", aside)

@@ -1,0 +1,64 @@
+"""What a worker process shares among its requests."""
+
+import secrets
+import time
+from collections.abc import Callable
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
+from gateway.core.settings import Config
+from gateway.store.store import Store
+from gateway.turn.directory import Directory
+from gateway.turn.metrics import Metrics
+from gateway.turn.tokenizer import Tokenizer
+from gateway.upstream.catalogue import Catalogue
+from gateway.upstream.routes import Routes, is_glob
+
+
+class Services:
+    start_job: Callable[[str, str], None]  # given by the background worker
+
+    def __init__(self, config: Config, first_key_hash: str = "") -> None:
+        self.config = config
+        self.tokenizer = Tokenizer()
+        self.store = Store(config)
+        self.catalogue = Catalogue(config.prices)
+        self.routes = Routes(config, self.catalogue, self.tokenizer.count)
+        self.directory = Directory(config, self.store.registry, first_key_hash)
+        self.metrics = Metrics(self.store.spool)
+        self.metrics.know_models([name for name in config.models if not is_glob(name)])
+        self.unrecorded = UnrecordedRefusals(config.retention.retry_s)
+        self.in_flight = 0
+        self._timezone = ZoneInfo(config.billing_timezone)
+
+    def today(self) -> date:
+        return datetime.now(self._timezone).date()
+
+
+def new_request_id() -> str:
+    return "req_" + secrets.token_hex(12)
+
+
+class UnrecordedRefusals:
+    """First attempts that were refused before Redis heard of them.
+
+    The retry of such an attempt must not be given the reply to an earlier, identical turn.
+    An empty conversation id stands for any of the tenant's.
+    """
+
+    def __init__(self, for_s: float) -> None:
+        self._for_s = for_s
+        self._until: dict[tuple[str, str], float] = {}
+
+    def note(self, tenant: str, conversation: str) -> None:
+        if len(self._until) >= 100_000:
+            del self._until[next(iter(self._until))]
+        self._until[tenant, conversation] = time.monotonic() + self._for_s
+
+    def forget(self, tenant: str, conversation: str) -> None:
+        self._until.pop((tenant, conversation), None)
+
+    def covers(self, tenant: str, conversation: str) -> bool:
+        return any(
+            self._until.get((tenant, id_), 0) > time.monotonic() for id_ in (conversation, "")
+        )

@@ -1,0 +1,113 @@
+"""Counts tokens with tiktoken, or by an estimate for as long as its vocabulary is missing."""
+
+import asyncio
+import logging
+import os
+import threading
+from functools import lru_cache, partial
+from hashlib import blake2b
+from pathlib import Path
+
+import platformdirs
+import tiktoken
+
+from gateway.core.counting import CountText, countable, estimate, slices
+from gateway.core.messages import Record
+
+ENCODINGS = ("o200k_base", "cl100k_base")
+
+log = logging.getLogger("gateway")
+
+_OFF_LOOP_CHARACTERS = 20_000
+_LOAD_WAIT_S = 3
+_REMEMBERED = 10_000
+
+
+def use_vocabulary_folder() -> Path:
+    """tiktoken's own default is a temporary folder, which a reboot empties."""
+    default = platformdirs.user_cache_path("turnkeep") / "tiktoken"
+    return Path(os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(default)))
+
+
+class Tokenizer:
+    def __init__(self) -> None:
+        use_vocabulary_folder()
+        self._counters: dict[str, CountText] = {}
+        self._loaders: dict[str, threading.Thread] = {}
+        self._waited: set[str] = set()
+        self._remembered: dict[tuple[CountText, bytes], int] = {}
+        self._encoding_of = lru_cache(1024)(_encoding_of)
+        self._load(ENCODINGS[0])
+
+    @property
+    def is_exact(self) -> bool:
+        return ENCODINGS[0] in self._counters
+
+    def count(self, text: str) -> int:
+        return self._counters.get(ENCODINGS[0], estimate)(text)
+
+    async def counter_for(self, model: str) -> CountText:
+        name = self._encoding_of(model)
+        if name not in self._counters and name not in self._waited:
+            await asyncio.to_thread(self._load(name).join, _LOAD_WAIT_S)
+            self._waited.add(name)
+        return self._counters.get(name) or self._counters.get(ENCODINGS[0], estimate)
+
+    async def count_repeated(self, text: str, count: CountText) -> int:
+        """For text that most requests repeat: pinned messages and tool definitions."""
+        if not text:
+            return 0
+        identity = count, blake2b(text.encode(), digest_size=16).digest()
+        if (tokens := self._remembered.get(identity)) is None:
+            tokens = (await count_all([[text]], count))[0]
+            if len(self._remembered) >= _REMEMBERED:
+                self._remembered.clear()
+            self._remembered[identity] = tokens
+        return tokens
+
+    async def count_pinned(self, records: list[Record], count: CountText) -> None:
+        for record in records:
+            record.tokens, texts = countable(record.message)
+            for text in texts:
+                record.tokens += await self.count_repeated(text, count)
+
+    def _load(self, name: str) -> threading.Thread:
+        def load() -> None:
+            try:
+                self._counters[name] = partial(_count, tiktoken.get_encoding(name))
+            except Exception as error:
+                log.warning("tiktoken could not load %s (%s).", name, type(error).__name__)
+
+        if name not in self._loaders:
+            # A daemon, since tiktoken's download has no timeout.
+            self._loaders[name] = threading.Thread(target=load, daemon=True)
+            self._loaders[name].start()
+        return self._loaders[name]
+
+
+async def count_records(records: list[Record], count: CountText) -> None:
+    """Fill in each record's `tokens`."""
+    parts = [countable(record.message) for record in records]
+    counted = await count_all([texts for _, texts in parts], count)
+    for record, (fixed, _), tokens in zip(records, parts, counted, strict=True):
+        record.tokens = fixed + tokens
+
+
+async def count_all(groups: list[list[str]], count: CountText) -> list[int]:
+    def work() -> list[int]:
+        return [sum(map(count, texts)) for texts in groups]
+
+    characters = sum(len(text) for texts in groups for text in texts)
+    return await asyncio.to_thread(work) if characters > _OFF_LOOP_CHARACTERS else work()
+
+
+def _count(encoding: tiktoken.Encoding, text: str) -> int:
+    return sum(len(encoding.encode_ordinary(piece)) for piece in slices(text)) if text else 0
+
+
+def _encoding_of(model: str) -> str:
+    try:
+        name = tiktoken.encoding_name_for_model(model)
+    except KeyError:
+        return ENCODINGS[0]
+    return name if name in ENCODINGS else ENCODINGS[0]
