@@ -1,0 +1,56 @@
+"""Guards. Every route but the health checks and the dashboard's own files has one."""
+
+import dataclasses
+from typing import Any, cast
+
+import msgspec
+from litestar.connection import ASGIConnection
+from litestar.handlers import BaseRouteHandler
+
+from gateway.api.http import GatewayRequest
+from gateway.core.errors import GatewayError, not_found
+from gateway.core.settings import TenantSettings
+from gateway.core.tenants import Key, caller_for
+
+Connection = ASGIConnection[Any, Any, Any, Any]
+
+
+async def as_tenant(connection: Connection, _: BaseRouteHandler) -> None:
+    request = cast(GatewayRequest, connection)
+    request.caller = await request.services.directory.authenticate(_secret(request))
+
+
+async def as_admin(connection: Connection, _: BaseRouteHandler) -> None:
+    request = cast(GatewayRequest, connection)
+    if not request.services.directory.is_admin(_secret(request)):
+        raise GatewayError(401, "This route needs the admin key.", "invalid_api_key")
+
+
+async def as_admin_for_tenant(connection: Connection, handler: BaseRouteHandler) -> None:
+    """The admin, looking at one tenant's data as that tenant would, with dollars shown."""
+    await as_admin(connection, handler)
+    request = cast(GatewayRequest, connection)
+    services, tenant = request.services, request.path_params["tenant_id"]
+    settings = await services.directory.settings_of(tenant)
+    # A deleted tenant's spend can still be read.
+    if (
+        not settings
+        and handler.opt.get("outlives_tenant")
+        and tenant in await services.store.counters.tenants()
+    ):
+        settings = TenantSettings()
+    if not settings:
+        raise not_found("tenant", tenant)
+    caller = caller_for(Key(id="admin", tenant=tenant), settings, services.config.history)
+    request.caller = dataclasses.replace(
+        caller, settings=msgspec.structs.replace(settings, show_cost=True)
+    )
+
+
+def _secret(request: GatewayRequest) -> str:
+    if refusal := request.services.directory.newer_format:
+        raise GatewayError(refusal.status, refusal.message, refusal.code)
+    for name, value in request.scope["headers"]:
+        if name == b"authorization" and value[:7].lower() == b"bearer ":
+            return value[7:].strip().decode("latin-1")
+    raise GatewayError(401, "Send an API key as `Authorization: Bearer <key>`.", "invalid_api_key")

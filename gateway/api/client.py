@@ -1,0 +1,69 @@
+"""A turn's client, over ASGI."""
+
+import asyncio
+from typing import Any
+
+from litestar.types import Receive, Send
+from prometheus_client import Gauge
+
+from gateway.turn.client import Client
+
+_JSON = [(b"content-type", b"application/json")]
+_STREAM = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class HttpClient(Client):
+    def __init__(self, send: Send, slow_client_s: float, open_streams: Gauge) -> None:
+        super().__init__()
+        self._send = send
+        self._slow_client_s = slow_client_s
+        self._open_streams = open_streams
+        self._is_streaming = False
+        self._watcher: asyncio.Task[None] | None = None
+
+    def watch(self, receive: Receive) -> None:
+        """Notice when the client leaves. A plain call is not watched: it runs to its end."""
+
+        async def until_gone() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            self.leave()
+
+        self._watcher = asyncio.create_task(until_gone())
+
+    async def reply(self, headers: dict[str, str], body: bytes) -> None:
+        await self._start([*_JSON, (b"content-length", b"%d" % len(body))], headers)
+        await self._send({"type": "http.response.body", "body": body, "more_body": False})
+
+    async def start_stream(self, headers: dict[str, str]) -> None:
+        self._is_streaming = True
+        self._open_streams.inc()
+        await self._start(_STREAM, headers)
+
+    async def send(self, events: bytes, *, last: bool = False) -> None:
+        """Waits while the client's socket is full, which in turn holds the provider back."""
+        if self.gone:
+            return
+        try:
+            async with asyncio.timeout(self._slow_client_s):
+                await self._send(
+                    {"type": "http.response.body", "body": events, "more_body": not last}
+                )
+        except TimeoutError:
+            self.leave()
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+        if self._is_streaming:
+            self._open_streams.dec()
+
+    async def _start(self, fixed: list[tuple[bytes, bytes]], headers: dict[str, str]) -> None:
+        self.started = True
+        encoded = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
+        start: Any = {"type": "http.response.start", "status": 200, "headers": fixed + encoded}
+        await self._send(start)

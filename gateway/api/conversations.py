@@ -1,0 +1,223 @@
+"""OpenAI's Conversations API and the routes that it lacks. The admin has the same under /admin."""
+
+import secrets
+from typing import Annotated, Any
+
+import msgspec
+from litestar import delete, get, post
+from litestar.params import FromPath, FromQuery, QueryParameter
+from msgspec import UNSET, Meta, UnsetType
+
+from gateway.api.http import GatewayRequest
+from gateway.core.ask import decoded_id, end_user
+from gateway.core.conversation import Conversation, Status, checked_id, handle_of
+from gateway.core.errors import conflict, not_found
+from gateway.core.jsontext import Json
+from gateway.core.settings import Label
+from gateway.manage.context import ContextView, next_context
+from gateway.manage.items import Items, Order
+from gateway.manage.views import (
+    ConversationView,
+    Deleted,
+    MessageView,
+    Page,
+    conversation_view,
+    page_of,
+)
+
+PageSize = Annotated[int, QueryParameter(ge=1, le=1000)]
+Metadata = Annotated[
+    dict[Annotated[str, Meta(max_length=64)], Annotated[str, Meta(max_length=512)]],
+    Meta(max_length=16),
+]
+ONE = "/conversations/{conversation_id:str}"
+
+
+class NewConversation(msgspec.Struct):
+    items: list[Any] | None = None
+    metadata: Metadata | None = None
+    id: str | None = None
+    title: Label | None = None
+    user: str | None = None
+    safety_identifier: str | None = None
+
+
+class ConversationChange(msgspec.Struct, forbid_unknown_fields=True):
+    metadata: Metadata | UnsetType | None = UNSET
+    title: Label | UnsetType = UNSET
+    status: Status | UnsetType = UNSET
+    user: Label | UnsetType | None = UNSET
+
+
+class NewItems(msgspec.Struct):
+    items: list[Any]
+
+
+@post("/conversations", status_code=200)
+async def create_conversation(
+    request: GatewayRequest, data: NewConversation | None = None
+) -> ConversationView:
+    """Create a conversation, with a generated id unless one is given."""
+    data, services, caller = data or NewConversation(), request.services, request.caller
+    id_ = "conv_" + secrets.token_hex(16) if data.id is None else checked_id(data.id, "id")
+    loaded = await services.store.conversations.read(caller.tenant, handle_of(id_))
+    if loaded.conversation:
+        raise conflict(f"Conversation {id_!r} exists already.", "conversation_exists")
+    user = end_user(request.header_values, msgspec.structs.asdict(data))
+    fields: Json = {"metadata": data.metadata or {}} | ({"title": data.title} if data.title else {})
+    await Items(services, caller, Conversation(id=id_, user=user)).add(
+        data.items, loaded.at_us, **fields
+    )
+    return conversation_view(caller, (await _load(request, id_))[0])
+
+
+@get("/conversations")
+async def list_conversations(
+    request: GatewayRequest,
+    limit: PageSize = 20,
+    after: FromQuery[str] = "",
+    user: FromQuery[str] = "",
+    status: FromQuery[Status | None] = None,
+) -> Page[ConversationView]:
+    """Conversations, newest first."""
+    conversations, caller = request.services.store.conversations, request.caller
+    user = named_user(request) or user
+    found = await conversations.page(caller.tenant, limit + 1, after, user, status)
+    page = page_of(
+        [conversation_view(caller, entry) for entry in found], [entry.id for entry in found], limit
+    )
+    page.total = await conversations.count(caller.tenant, user, status)
+    return page
+
+
+@get(ONE)
+async def retrieve_conversation(
+    request: GatewayRequest, conversation_id: FromPath[str]
+) -> ConversationView:
+    return conversation_view(request.caller, await _named(request, conversation_id))
+
+
+@post(ONE, status_code=200)
+async def update_conversation(
+    request: GatewayRequest, conversation_id: FromPath[str], data: ConversationChange
+) -> ConversationView:
+    """Replace its metadata, rename it, archive it, or bind it to another end user."""
+    known, changes = await _named(request, conversation_id), msgspec.to_builtins(data)
+    changes = {name: value or ({} if name == "metadata" else "") for name, value in changes.items()}
+    updated = await request.services.store.conversations.update(
+        request.caller.tenant, known, **changes
+    )
+    return conversation_view(request.caller, updated)
+
+
+@delete(ONE, status_code=200)
+async def delete_conversation(request: GatewayRequest, conversation_id: FromPath[str]) -> Deleted:
+    """Erase its text. Its spend stays in the counters."""
+    conversations, tenant = request.services.store.conversations, request.caller.tenant
+    id_ = decoded_id(conversation_id, "conversation_id")
+    if known := (await conversations.read(tenant, handle_of(id_))).conversation:
+        known.check_user(named_user(request))
+    # Also when it is not there yet: its first turn may be under way.
+    if not await conversations.delete(tenant, id_):
+        raise not_found("conversation", id_)
+    return Deleted(id_, "conversation.deleted")
+
+
+@post(f"{ONE}/items", status_code=200)
+async def create_items(
+    request: GatewayRequest, conversation_id: FromPath[str], data: NewItems
+) -> Page[Json]:
+    known, at_us = await _load(request, decoded_id(conversation_id, "conversation_id"))
+    added = await Items(request.services, request.caller, known).add(data.items, at_us)
+    return page_of(added, [item["id"] for item in added], len(added))
+
+
+@get(f"{ONE}/items")
+async def list_items(
+    request: GatewayRequest,
+    conversation_id: FromPath[str],
+    limit: PageSize = 20,
+    order: FromQuery[Order] = "desc",
+    after: FromQuery[str | None] = None,
+) -> Page[Json]:
+    return await (await _items(request, conversation_id)).page(limit, order, after)
+
+
+@get(f"{ONE}/items/{{item_id:str}}")
+async def retrieve_item(
+    request: GatewayRequest, conversation_id: FromPath[str], item_id: FromPath[str]
+) -> Json:
+    return await (await _items(request, conversation_id)).get(decoded_id(item_id, "item_id"))
+
+
+@delete(f"{ONE}/items/{{item_id:str}}", status_code=200)
+async def delete_item(
+    request: GatewayRequest, conversation_id: FromPath[str], item_id: FromPath[str]
+) -> ConversationView:
+    """Erase an item, and take it out of later prompts, the summary and the recall index."""
+    await (await _items(request, conversation_id)).delete(decoded_id(item_id, "item_id"))
+    return conversation_view(request.caller, await _named(request, conversation_id))
+
+
+@get(f"{ONE}/messages")
+async def list_messages(
+    request: GatewayRequest,
+    conversation_id: FromPath[str],
+    limit: PageSize = 100,
+    order: FromQuery[Order] = "asc",
+    after: FromQuery[str | None] = None,
+    start: Annotated[int | None, QueryParameter(ge=0, le=10**9)] = None,
+    replaced: FromQuery[bool] = False,
+) -> Page[MessageView]:
+    """Messages as stored, with tokens and cost. With `replaced`, those that edits replaced."""
+    items = await _items(request, conversation_id)
+    return await items.messages(limit, order, after, start, "replaced" if replaced else "messages")
+
+
+@get(f"{ONE}/context")
+async def show_context(
+    request: GatewayRequest,
+    conversation_id: FromPath[str],
+    model: FromQuery[str | None] = None,
+    question: FromQuery[str | None] = None,
+) -> ContextView:
+    """What the next turn would send, and why. A `question` shows what recall would add to it."""
+    known = await _named(request, conversation_id)
+    return await next_context(
+        request.services, request.caller, known, request.header_values, model, question
+    )
+
+
+@delete("/users/{user_id:str}", status_code=200)
+async def erase_user(request: GatewayRequest, user_id: FromPath[str]) -> Deleted:
+    """Erase every trace of an end user's text. Their spend stays in the counters."""
+    user = decoded_id(user_id, "user_id")
+    erased = await request.services.store.conversations.erase_user(request.caller.tenant, user)
+    return Deleted(user, "user.deleted", conversations=erased)
+
+
+def named_user(request: GatewayRequest) -> str:
+    return end_user(request.header_values, {})
+
+
+async def _load(request: GatewayRequest, id_: str) -> tuple[Conversation, int]:
+    loaded = await request.services.store.conversations.read(request.caller.tenant, handle_of(id_))
+    if loaded.conversation is None:
+        raise not_found("conversation", id_)
+    loaded.conversation.check_user(named_user(request))
+    return loaded.conversation, loaded.at_us
+
+
+async def _named(request: GatewayRequest, encoded_id: str) -> Conversation:
+    return (await _load(request, decoded_id(encoded_id, "conversation_id")))[0]
+
+
+async def _items(request: GatewayRequest, encoded_id: str) -> Items:
+    return Items(request.services, request.caller, await _named(request, encoded_id))
+
+
+HANDLERS = [
+    create_conversation, list_conversations, retrieve_conversation, update_conversation,
+    delete_conversation, create_items, list_items, retrieve_item, delete_item, list_messages,
+    show_context, erase_user,
+]  # fmt: skip

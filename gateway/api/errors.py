@@ -1,0 +1,42 @@
+"""The one place where an exception becomes a response, in OpenAI's shape."""
+
+import logging
+from typing import Any
+
+from litestar import Request, Response
+from litestar.exceptions import HTTPException, MethodNotAllowedException, NotFoundException
+
+from gateway.core.errors import GatewayError, invalid
+from gateway.core.jsontext import encode, objects_in
+
+log = logging.getLogger("gateway")
+
+_SUPPORTED = (
+    "/v1/chat/completions, /v1/responses, /v1/embeddings, /v1/models, /v1/conversations, "
+    "/v1/usage and /v1/users"
+)
+
+
+def error_response(request: Request[Any, Any, Any], exception: Exception) -> Response[bytes]:
+    error = as_gateway_error(request, exception)
+    body = encode(error.body())
+    return Response(
+        body, status_code=error.status, headers=error.headers, media_type="application/json"
+    )
+
+
+def as_gateway_error(request: Request[Any, Any, Any], exception: Exception) -> GatewayError:
+    if isinstance(exception, GatewayError):
+        return exception
+    if isinstance(exception, NotFoundException | MethodNotAllowedException):
+        route = f"{request.method} {request.scope['path'][:200]}"
+        message = f"The gateway does not support {route}. It supports {_SUPPORTED}."
+        return GatewayError(
+            exception.status_code, message, "unsupported_route", headers=exception.headers
+        )
+    if isinstance(exception, HTTPException) and exception.status_code < 500:
+        for problem in objects_in(exception.extra):
+            return invalid(problem.get("key"), str(problem.get("message")).replace("`", ""))
+        return GatewayError(exception.status_code, exception.detail)
+    log.error("A request failed.", exc_info=exception)
+    return GatewayError(500, "The gateway failed. Its log has the details.", "internal_error")

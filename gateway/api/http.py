@@ -1,0 +1,89 @@
+"""Litestar's request and response, with the gateway's limits and its JSON."""
+
+from typing import Any
+
+from litestar import Request, Response
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
+
+from gateway.core.errors import GatewayError
+from gateway.core.jsontext import MAX_VALUES, encode, parse_body
+from gateway.core.tenants import Caller
+from gateway.core.validation import convert
+from gateway.turn.services import Services, new_request_id
+
+
+class GatewayRequest(Request[Any, Any, Any]):
+    caller: Caller  # set by the route's guard
+    _raw: bytes | None = None
+
+    @property
+    def services(self) -> Services:
+        return self.app.state["services"]  # type: ignore[no-any-return]
+
+    @property
+    def request_id(self) -> str:
+        return self.scope["state"]["request_id"]  # type: ignore[no-any-return]
+
+    @property
+    def header_values(self) -> dict[str, str]:
+        return {
+            name.decode("latin-1"): value.decode("latin-1").strip()
+            for name, value in self.scope["headers"]
+        }
+
+    async def body(self) -> bytes:
+        if self._raw is None:
+            self._raw = await self.read_body()
+        return self._raw
+
+    async def read_body(self) -> bytes:
+        limit_mb = (
+            self.route_handler.opt.get("max_body_mb") or self.services.config.server.max_body_mb
+        )
+        chunks, size, more = [], 0, True
+        announced = next(
+            (int(v) for name, v in self.scope["headers"] if name == b"content-length"), 0
+        )
+        while more and max(size, announced) <= limit_mb * 2**20:
+            message = await self.receive()
+            if message["type"] != "http.request":
+                raise GatewayError(400, "The client left before its request was complete.")
+            chunks.append(message.get("body", b""))
+            size, more = size + len(chunks[-1]), message.get("more_body", False)
+        if max(size, announced) > limit_mb * 2**20:
+            raise GatewayError(413, f"The body is larger than {limit_mb:g} MB.", "body_too_large")
+        return b"".join(chunks)
+
+    async def json(self) -> Any:
+        """The handler's `data`, checked here for errors that name the field and the fix."""
+        body = parse_body(
+            await self.body() or b"{}", self.route_handler.opt.get("max_values", MAX_VALUES)
+        )
+        wanted = self.route_handler.parsed_data_field
+        return convert(body, wanted.annotation) if wanted else body
+
+
+class JsonResponse(Response[Any]):
+    def render(self, content: Any, media_type: str, enc_hook: Any = None) -> bytes:
+        if isinstance(content, str | bytes):
+            return super().render(content, media_type)
+        return encode(content)
+
+
+def with_raw_paths(app: ASGIApp) -> ASGIApp:
+    """Routes on the undecoded path, so that `team%2F7` is one id, and gives each request its id."""
+
+    async def edge(scope: Scope, receive: Receive, send: Send) -> None:
+        if "raw_path" not in scope:
+            return await app(scope, receive, send)
+        scope["path"] = scope["raw_path"].decode("latin-1")
+        request_id = scope["state"]["request_id"] = new_request_id()
+
+        async def send_with_id(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
+            await send(message)
+
+        return await app(scope, receive, send_with_id)
+
+    return edge

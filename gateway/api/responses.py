@@ -1,0 +1,78 @@
+"""Retrieving and deleting stored responses."""
+
+from litestar import delete, get
+from litestar.params import FromPath, FromQuery
+
+from gateway.api.conversations import PageSize, named_user
+from gateway.api.http import GatewayRequest
+from gateway.core.errors import invalid, not_found
+from gateway.core.items import items_of
+from gateway.core.jsontext import Json
+from gateway.core.replies.base import without_cost
+from gateway.manage.items import Order
+from gateway.manage.views import Deleted, Page, page_of
+from gateway.store.responses import FoundResponse
+
+
+@get("/responses/{response_id:str}")
+async def retrieve_response(
+    request: GatewayRequest, response_id: FromPath[str], stream: FromQuery[bool] = False
+) -> Json:
+    if stream:
+        raise invalid("stream", "is not supported for a stored response", "unsupported_parameter")
+    found = await _find(request, response_id)
+    document: Json = found.saved.document | {
+        "output": [r.message for _, r in found.output if not r.silent]
+    }
+    if not request.caller.settings.show_cost:
+        document["usage"] = without_cost(document["usage"])
+    return document
+
+
+@get("/responses/{response_id:str}/input_items")
+async def list_input_items(
+    request: GatewayRequest,
+    response_id: FromPath[str],
+    limit: PageSize = 20,
+    order: FromQuery[Order] = "desc",
+    after: FromQuery[str | None] = None,
+) -> Page[Json]:
+    """The items that this response's request added."""
+    found = await _find(request, response_id)
+    items = [item for position, record in found.input for item in items_of(record, position)]
+    items = items if order == "asc" else items[::-1]
+    ids = [item["id"] for item in items]
+    if after and after not in ids:
+        raise not_found("item", after, "after")
+    start = len(ids) - ids[::-1].index(after) if after else 0
+    return page_of(items[start:], ids[start:], limit)
+
+
+@delete("/responses/{response_id:str}", status_code=200)
+async def delete_response(request: GatewayRequest, response_id: FromPath[str]) -> Deleted:
+    """Erases its input and output too, unless they are part of a named conversation."""
+    found, store, tenant = (
+        await _find(request, response_id),
+        request.services.store,
+        request.caller.tenant,
+    )
+    conversation = found.conversation
+    if conversation.kind != "named":
+        await store.conversations.delete_records(tenant, conversation, found.input + found.output)
+    if (
+        not await store.responses.forget(tenant, conversation, response_id)
+        and conversation.kind == "responses"
+    ):
+        await store.conversations.delete(tenant, conversation.id)
+    return Deleted(response_id, "response")
+
+
+async def _find(request: GatewayRequest, response_id: str) -> FoundResponse:
+    found = await request.services.store.responses.find(request.caller.tenant, response_id)
+    user = named_user(request)
+    if not found or (user and found.conversation.user not in ("", user)):
+        raise not_found("response", response_id)
+    return found
+
+
+HANDLERS = [retrieve_response, list_input_items, delete_response]

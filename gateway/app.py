@@ -1,0 +1,107 @@
+"""Wires a worker: services, background work and routes."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+import msgspec
+from litestar import Litestar, Router
+from litestar.datastructures import State
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
+from litestar.types import ASGIApp
+
+from gateway.api import admin, conversations, dashboard, health, models, responses, turns, usage
+from gateway.api.auth import as_admin, as_admin_for_tenant, as_tenant
+from gateway.api.errors import error_response
+from gateway.api.http import GatewayRequest, JsonResponse, with_raw_paths
+from gateway.core.settings import Config
+from gateway.logs import set_up_logging
+from gateway.turn.background import Background
+from gateway.turn.services import Services
+
+BOOT_VARIABLE = "GATEWAY_BOOT"
+
+log = logging.getLogger("gateway")
+
+
+class Boot(msgspec.Struct):
+    """What `gateway serve` hands to each worker."""
+
+    config: Config
+    first_key_hash: str = ""
+    supervisor_pid: int = 0
+
+
+def create_app(boot: Boot) -> Litestar:
+    tenant_data = [*conversations.HANDLERS, *usage.HANDLERS]
+    routers = [
+        Router(
+            "/v1",
+            route_handlers=[*turns.HANDLERS, *models.HANDLERS, *responses.HANDLERS, *tenant_data],
+            guards=[as_tenant],
+        ),
+        Router("/admin", route_handlers=admin.HANDLERS, guards=[as_admin]),
+        Router(
+            "/admin/tenants/{tenant_id:str}",
+            route_handlers=[*tenant_data, *admin.TENANT_HANDLERS],
+            guards=[as_admin_for_tenant],
+        ),
+    ]
+    bearer = Components(security_schemes={"key": SecurityScheme(type="http", scheme="bearer")})
+    return Litestar(
+        [*routers, *health.HANDLERS, *dashboard.HANDLERS],
+        lifespan=[_lifespan],
+        state=State({"boot": boot}),
+        request_class=GatewayRequest,
+        response_class=JsonResponse,
+        exception_handlers={Exception: error_response},
+        logging_config=None,
+        openapi_config=OpenAPIConfig(
+            title="Turnkeep",
+            version=version("turnkeep"),
+            components=bearer,
+            security=[{"key": []}],
+            use_handler_docstrings=True,
+            render_plugins=[JsonRenderPlugin()],
+        ),
+    )
+
+
+def worker_app() -> ASGIApp:
+    """uvicorn calls this in each worker process."""
+    set_up_logging()
+    return with_raw_paths(create_app(msgspec.json.decode(os.environ[BOOT_VARIABLE], type=Boot)))
+
+
+@asynccontextmanager
+async def _lifespan(app: Litestar) -> AsyncIterator[None]:
+    boot: Boot = app.state.boot
+    services = app.state.services = Services(boot.config, boot.first_key_hash)
+    background = Background(services)
+    await background.start()
+    await services.tokenizer.counter_for("")
+    if not services.tokenizer.is_exact:
+        log.warning("tiktoken's vocabulary is not available, so history is trimmed by an estimate.")
+
+    async def follow_supervisor() -> None:
+        if os.getppid() != boot.supervisor_pid:
+            signal.raise_signal(signal.SIGTERM)
+
+    if boot.supervisor_pid:
+        background.every(1, follow_supervisor)
+    gc.freeze()  # the catalogue and the routes live for ever; collections need not walk them
+    try:
+        yield
+    finally:
+        for _ in range(100):  # calls that the end of the grace time cut short are committing
+            await asyncio.sleep(0.05 if services.in_flight else 0)
+        await background.stop(boot.config.server.grace_s)
+        await services.routes.close()
+        await services.store.link.close()

@@ -1,0 +1,42 @@
+"""The `gateway` command. A subcommand's module is loaded only when it runs, for a quick start."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from gateway.core.errors import StartupError
+
+_COMMANDS = {
+    "serve": "serve:serve",
+    "chat": "chat:chat",
+    "tenants": "tenants:tenants",
+    "keys": "keys:keys",
+    "usage": "usage:usage",
+    "export": "transfer:export",
+    "import": "transfer:import_",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, _, name = _COMMANDS[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(f"gateway.cli.{module}"), name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StartupError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="turnkeep")
+def main() -> None:
+    """Turnkeep: an OpenAI-compatible gateway that keeps conversations and meters every call."""

@@ -1,0 +1,185 @@
+"""`gateway serve`: prepares the data folder and Redis, then runs the workers."""
+
+import asyncio
+import logging
+import os
+import resource
+import shlex
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import click
+import msgspec
+import uvicorn
+from msgspec.structs import replace
+
+from gateway.app import BOOT_VARIABLE, Boot
+from gateway.cli.local import (
+    ADMIN_KEY_FILE,
+    TENANT_KEY_FILE,
+    URL_FILE,
+    config_option,
+    own_url,
+    saved,
+)
+from gateway.config import load_config
+from gateway.core.errors import GatewayError, StartupError
+from gateway.core.settings import Config
+from gateway.core.tenants import hash_secret
+from gateway.logs import set_up_logging
+from gateway.manage.tenants import new_secret
+from gateway.store.files import write_private
+from gateway.store.private_redis import private_redis
+from gateway.store.store import Store
+from gateway.turn.directory import check_format
+from gateway.upstream.catalogue import provider_id
+
+log = logging.getLogger("gateway")
+
+
+@click.command()
+@config_option
+@click.option("--host", help="The address to listen on.")
+@click.option("--port", type=click.IntRange(1, 65535))
+@click.option("--workers", type=click.IntRange(1, 256), help="Worker processes.")
+def serve(
+    config_path: Path | None, host: str | None, port: int | None, workers: int | None
+) -> None:
+    """Run the gateway."""
+    set_up_logging()
+    config = load_config(config_path)
+    flags = {"host": host, "port": port, "workers": workers}
+    config = replace(config, server=replace(config.server, **{n: v for n, v in flags.items() if v}))
+    for name, upstream in config.upstreams.items():
+        provider_id(name, upstream)
+    _check_address(config)
+    _raise_open_file_limit()
+    # uvicorn raises the signal again once it has stopped, and the private Redis must still close.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        data_dir = Path(config.data_dir)
+        try:
+            data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            is_first_start = not saved(config, TENANT_KEY_FILE)
+            first_key = "" if config.tenants else _kept_secret(config, TENANT_KEY_FILE, "tk")
+            admin_key = config.admin_key or _kept_secret(config, ADMIN_KEY_FILE, "tka")
+            redis = config.redis
+            if not redis.url and not redis.sentinel:
+                redis = replace(redis, url=stack.enter_context(private_redis(data_dir)).url)
+            write_private(data_dir / URL_FILE, own_url(config).encode())
+        except OSError as error:
+            raise StartupError(
+                f"data_dir: {error}. Choose a folder that this user can write."
+            ) from None
+        boot = Boot(
+            replace(config, admin_key=admin_key, redis=redis), first_key and hash_secret(first_key)
+        )
+        asyncio.run(_check_redis(boot.config))
+        if config.server.workers > 1:
+            boot.supervisor_pid = os.getpid()
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="turnkeep-")
+            )
+        os.environ[BOOT_VARIABLE] = msgspec.json.encode(boot).decode()
+        click.echo(_welcome(config, first_key if is_first_start else ""))
+        uvicorn.run(
+            "gateway.app:worker_app",
+            factory=True,
+            host=config.server.host,
+            port=config.server.port,
+            workers=config.server.workers,
+            loop="uvloop",
+            http="httptools",
+            ws="none",
+            lifespan="on",
+            backlog=4096,
+            timeout_keep_alive=75,  # longer than clients and load balancers keep theirs
+            timeout_graceful_shutdown=config.server.grace_s,
+            timeout_worker_healthcheck=30,
+            access_log=False,
+            log_config=None,
+            proxy_headers=False,
+            server_header=False,
+        )
+
+
+def _kept_secret(config: Config, name: str, kind: str) -> str:
+    if not (secret := saved(config, name)):
+        write_private(Path(config.data_dir) / name, (secret := new_secret(kind)).encode())
+    return secret
+
+
+def _check_address(config: Config) -> None:
+    host, port = config.server.host, config.server.port
+    try:
+        socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        ).close()
+    except OSError as error:
+        raise StartupError(
+            f"Cannot listen on {host}:{port} ({error.strerror}). Try another --port."
+        ) from None
+
+
+def _raise_open_file_limit() -> None:
+    """A stream takes two sockets, and the usual soft limit is 256 or 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (65_536, hard, 10_240):
+        with suppress(ValueError, OSError):
+            return resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    return None
+
+
+async def _check_redis(config: Config) -> None:
+    try:
+        store = Store(config)
+    except ValueError as error:
+        raise StartupError(
+            f"redis.url: {type(error).__name__}; write redis://user:password@host:port/0"
+        ) from None
+    try:
+        await check_format(store.registry)
+        for risk in await store.risks():
+            log.warning(risk)
+    except GatewayError as error:
+        log.warning(
+            "Could not check Redis at start; the gateway will keep trying. %s", error.message
+        )
+    finally:
+        await store.link.close()
+
+
+def _welcome(config: Config, new_key: str) -> str:
+    url, folder = own_url(config), Path(config.data_dir)
+    admin = "set in the config" if config.admin_key else f"in {folder / ADMIN_KEY_FILE}"
+    lines = [f"Turnkeep serves {url}/v1", f"Dashboard: {url}/dashboard (the admin key is {admin})"]
+    if not config.redis.url and not config.redis.sentinel:
+        reader = f'redis-cli -u "$(cat {shlex.quote(str(folder / "redis" / "dashboard.url"))})"'
+        lines.append(f"Dashboards can read the private Redis: {reader} SMEMBERS gw:usage:tenants")
+    if not config.tenants:
+        # The key itself is printed once, so that later logs do not hold it.
+        key = new_key or f"$(cat {shlex.quote(str(folder / TENANT_KEY_FILE))})"
+        model = next(
+            (
+                name
+                for name in ("echo", *config.models)
+                if name in config.models and "*" not in name
+            ),
+            "gpt-4o-mini",
+        )
+        body = msgspec.json.encode(
+            {"model": model, "messages": [{"role": "user", "content": "Hello!"}]}
+        )
+        lines += [
+            f"Tenant `default` has its key in {folder / TENANT_KEY_FILE}. Try `gateway chat`, or:\n",
+            f"curl {url}/v1/chat/completions \\",
+            f'  -H "Authorization: Bearer {key}" \\',
+            '  -H "Content-Type: application/json" -H "X-Conversation-Id: first" \\',
+            f"  -d {shlex.quote(body.decode())}\n",
+        ]
+    return "\n".join(lines)

@@ -1,0 +1,87 @@
+"""`gateway tenants`."""
+
+import click
+
+from gateway.cli.admin_client import Admin, settings_option, with_admin
+from gateway.cli.output import described, json_option, print_json, print_table
+from gateway.core.jsontext import Json
+
+
+@click.group()
+def tenants() -> None:
+    """Create, list, change, suspend and delete tenants."""
+
+
+@tenants.command("list")
+@json_option
+@with_admin
+def list_(admin: Admin, as_json: bool) -> None:
+    """List the tenants."""
+    found = admin.call("GET", "tenants")["data"]
+    if as_json:
+        return print_json(found)
+    rows = [
+        (
+            t["id"],
+            t["name"],
+            t["source"],
+            "suspended" if t["suspended"] else "active",
+            described(t["limits"]),
+        )
+        for t in found
+    ]
+    return print_table(("Tenant", "Name", "Source", "Status", "Limits"), rows)
+
+
+@tenants.command()
+@click.argument("tenant")
+@with_admin
+def show(admin: Admin, tenant: str) -> None:
+    """Print a tenant's settings."""
+    print_json(admin.call("GET", "tenants", tenant))
+
+
+@tenants.command()
+@click.argument("tenant")
+@settings_option
+@with_admin
+def create(admin: Admin, tenant: str, settings: Json) -> None:
+    """Create a tenant. `gateway keys create` then gives it a key."""
+    print_json(admin.call("POST", "tenants", json=settings | {"id": tenant}))
+
+
+@tenants.command()
+@click.argument("tenant")
+@settings_option
+@with_admin
+def change(admin: Admin, tenant: str, settings: Json) -> None:
+    """Change a tenant's settings."""
+    print_json(admin.call("PATCH", "tenants", tenant, json=settings))
+
+
+@tenants.command()
+@click.argument("tenant")
+@with_admin
+def suspend(admin: Admin, tenant: str) -> None:
+    """Refuse a tenant's keys, and keep its data."""
+    admin.call("PATCH", "tenants", tenant, json={"suspended": True})
+    click.echo(f"Suspended {tenant}.")
+
+
+@tenants.command()
+@click.argument("tenant")
+@with_admin
+def resume(admin: Admin, tenant: str) -> None:
+    """End a suspension."""
+    admin.call("PATCH", "tenants", tenant, json={"suspended": False})
+    click.echo(f"Resumed {tenant}.")
+
+
+@tenants.command()
+@click.argument("tenant")
+@click.confirmation_option(prompt="Erase this tenant's keys and conversations?")
+@with_admin
+def delete(admin: Admin, tenant: str) -> None:
+    """Erase a tenant's keys and conversations. Its spend stays."""
+    admin.call("DELETE", "tenants", tenant)
+    click.echo(f"Deleted {tenant}.")

@@ -1,0 +1,160 @@
+"""Reads config.yaml into a checked `Config`. Every fault names its path and the fix."""
+
+import os
+import re
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, ClassVar
+from zoneinfo import ZoneInfo
+
+import msgspec
+import platformdirs
+import yaml
+
+from gateway.core.errors import GatewayError, StartupError, invalid
+from gateway.core.jsontext import Json, as_object
+from gateway.core.settings import Config
+from gateway.core.tenants import check_key, hash_configured, overridden
+from gateway.core.validation import convert
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_ECHO = {
+    "upstream": "echo",
+    "context_window": 128_000,
+    "price": {"input": "0.10", "output": "0.40"},
+}
+_FLAGS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+_FLAG_SETTINGS = ("cluster", "stream_options", "conversation_from_user", "suspended", "show_cost")
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for the schema to type, so a key `0123` or a mode `off` survives."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        names = [name.value for name, _ in node.value]
+        for name, _ in node.value:
+            if names.count(name.value) > 1:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"{name.value} is set twice", name.start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
+def load_config(given: Path | None, only: Collection[str] | None = None) -> Config:
+    """`only` names the top-level settings to read, for a command that needs no others."""
+    named = given or os.environ.get("GATEWAY_CONFIG")
+    path = Path(named or "config.yaml")
+    try:
+        raw = yaml.load(path.read_bytes(), _Loader) if named or path.exists() else None
+        if raw is not None and not isinstance(raw, dict):
+            raise invalid(None, "the file must hold settings, such as `server: {port: 8080}`")
+        wanted = {
+            name: value for name, value in (raw or {}).items() if only is None or name in only
+        }
+        config = convert(_with_defaults(_expanded(wanted, ""), path.parent), Config)
+        _check(config)
+    except GatewayError as error:
+        raise StartupError(f"{path}: {error.message}") from None
+    except yaml.MarkedYAMLError as error:
+        # Not str(error): that quotes the line, which may hold a key.
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise StartupError(f"{path}, line {line}: {error.problem}") from None
+    except (OSError, yaml.YAMLError, RecursionError) as error:
+        raise StartupError(f"{path} cannot be read as UTF-8 YAML: {error}") from None
+    return config
+
+
+def _expanded(value: Any, path: str) -> Any:
+    """Reads the environment. A setting left empty counts as unset."""
+    if isinstance(value, dict):
+        fields = {
+            name: _expanded(entry, f"{path}.{name}".lstrip(".")) for name, entry in value.items()
+        }
+        if path == "tenants":
+            return {name: entry or {} for name, entry in fields.items()}
+        # In a tenant's or a key's history, null lifts what the gateway sets.
+        keeps_null = path.endswith(".history")
+        return {n: v for n, v in fields.items() if v != "" and (v is not None or keeps_null)}
+    if isinstance(value, list):
+        entries = [_expanded(entry, f"{path}[{index}]") for index, entry in enumerate(value)]
+        is_keys = path.endswith(".keys")
+        return [{"key": e} if is_keys and isinstance(e, str) else e for e in entries if e != ""]
+    if not isinstance(value, str):
+        return value
+
+    def read(match: re.Match[str]) -> str:
+        found = os.environ.get(match[1]) or match[2]
+        if found is None:
+            raise invalid(
+                path,
+                f"the variable {match[1]} is not set; export it, or write ${{{match[1]}:-default}}",
+            )
+        return found
+
+    text = _VARIABLE.sub(read, value).strip()
+    return _FLAGS.get(text.lower(), text) if path.rpartition(".")[2] in _FLAG_SETTINGS else text
+
+
+def _with_defaults(settings: Json, folder: Path) -> Json:
+    if (key := os.environ.get("OPENAI_API_KEY", "").strip()) and "upstreams" not in settings:
+        settings["upstreams"] = {
+            "openai": {"base_url": "https://api.openai.com/v1", "api_key": key}
+        }
+    if "models" not in settings:
+        upstreams = list(as_object(settings.get("upstreams")))
+        catch_all = ["openai"] if "openai" in upstreams else upstreams
+        settings["models"] = {"echo": _ECHO} | (
+            {"*": {"upstream": catch_all[0]}} if len(catch_all) == 1 else {}
+        )
+    for name, model in as_object(settings["models"]).items():
+        if as_object(model).get("upstream") == "echo":
+            settings["models"][name] = _ECHO | model
+    default = os.environ.get("GATEWAY_DATA_DIR") or platformdirs.user_data_dir("turnkeep")
+    if isinstance(data_dir := settings.get("data_dir", os.path.abspath(default)), str):
+        settings["data_dir"] = str((folder / Path(data_dir).expanduser()).absolute())
+    return settings
+
+
+def _check(config: Config) -> None:
+    def check_model(name: str | None, path: str) -> None:
+        if name and not any(name == known or fnmatchcase(name, known) for known in config.models):
+            raise invalid(path, f"{name!r} is not in models; add it there")
+
+    try:
+        ZoneInfo(config.billing_timezone)
+    except (KeyError, ValueError, OSError):
+        raise invalid("billing_timezone", "must be a name such as UTC or Asia/Seoul") from None
+    if "echo" in config.upstreams:
+        raise invalid("upstreams.echo", "is the built-in stand-in; choose another name")
+    for name, model in config.models.items():
+        if model.upstream not in (known := [*config.upstreams, "echo"]):
+            raise invalid(f"models.{name}.upstream", f"must be one of {', '.join(known)}")
+        for fallback in model.fallbacks:
+            check_model(fallback, f"models.{name}.fallbacks")
+    check_model(overridden(config.history, {}).summary_model, "history.summary_model")
+
+    owners = {_checked_hash(config.admin_key, "admin_key"): "admin_key"} if config.admin_key else {}
+    for id_, tenant in config.tenants.items():
+        path = f"tenants.{id_}"
+        history = overridden(config.history, tenant.history, f"{path}.history")
+        check_model(history.summary_model, f"{path}.history.summary_model")
+        tenant.history.update(
+            {name: msgspec.structs.asdict(history)[name] for name in tenant.history}
+        )
+        for index, entry in enumerate(tenant.keys):
+            here = f"{path}.keys[{index}]"
+            check_key(entry, tenant, config.history, f"{here}.")
+            if (owner := owners.setdefault(_checked_hash(entry.key, here), here)) != here:
+                raise invalid(here, f"is the same key as {owner}; give each its own")
+
+
+def _checked_hash(secret: str, path: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", secret_hash := hash_configured(secret)):
+        raise invalid(path, "sha256: must be followed by 64 hexadecimal digits")
+    return secret_hash

@@ -1,0 +1,1 @@
+"""What the management routes do: tenants and keys, conversations, usage, export and import."""

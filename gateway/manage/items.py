@@ -1,0 +1,186 @@
+"""A conversation's messages: as OpenAI's items, and as they were stored."""
+
+from collections.abc import AsyncIterator
+from typing import Literal
+
+from gateway.core.conversation import Conversation, handle_of
+from gateway.core.errors import not_found
+from gateway.core.items import PINNED, ItemPlace, items_of, place_in
+from gateway.core.jsontext import Json
+from gateway.core.messages import Record, record_of, split_pinned
+from gateway.core.shapes import check_items
+from gateway.core.tenants import Caller
+from gateway.manage.views import MessageView, Page, message_view, page_of
+from gateway.store.codec import encode_fields, user_handle
+from gateway.store.commits import TextWrite
+from gateway.store.conversations import Part
+from gateway.turn.history import turn_write
+from gateway.turn.references import referenced_item
+from gateway.turn.services import Services
+from gateway.turn.thread import Thread
+from gateway.turn.tokenizer import count_records
+
+Order = Literal["asc", "desc"]
+
+
+class Items:
+    def __init__(self, services: Services, caller: Caller, conversation: Conversation) -> None:
+        self._services = services
+        self._store = services.store
+        self._caller = caller
+        self._tenant = caller.tenant
+        self._conversation = conversation
+        self._handle = handle_of(conversation.id)
+
+    async def add(self, given: object, loaded_us: int, **fields: object) -> list[Json]:
+        """Also stores the conversation, if it is new. System messages that open it are pinned."""
+        conversation, store = self._conversation, self._store
+        conversation.check_active()
+        most = self._services.config.server.max_messages
+        items = [
+            await referenced_item(
+                store, self._tenant, item["id"], conversation.id, conversation.user
+            )
+            if item.get("type") == "item_reference"
+            else item
+            for item in (
+                check_items(given, "items", most) if given or conversation.created_us else ()
+            )
+        ]
+        records = [record_of(item, "responses", loaded_us // 1000) for item in items]
+        await count_records(records, self._services.tokenizer.count)
+        pinned, said = ([], records) if conversation.length else split_pinned(records)
+        thread = Thread(store, self._tenant, conversation, [])
+        thread.pinned = conversation.pinned + pinned
+        turn = turn_write(thread, "named", conversation.user, self._caller.history, said)
+        turn.fields += encode_fields(**fields)
+        turn.repeats_allowed = True
+        state = (str(conversation.created_us), str(loaded_us))
+        write = TextWrite(
+            self._handle, user_handle(conversation.user), *state, "", {}, "0", "0", turn
+        )
+        start = await store.conversations.add(self._tenant, write, said)
+        added = [
+            item
+            for position, record in enumerate(said, start)
+            for item in items_of(record, position)
+        ]
+        return _pinned_items(thread.pinned)[len(conversation.pinned) :] + added
+
+    async def page(self, most: int, order: Order, after: str | None) -> Page[Json]:
+        """Pinned messages come first, as items before position 0."""
+        cursor = await self._place(after, "after") if after else None
+        is_ascending = order == "asc"
+
+        def is_past_cursor(position: int, part: int) -> bool:
+            if cursor is None:
+                return True
+            here, there = (
+                (position, part),
+                (-1 if cursor.position == PINNED else cursor.position, cursor.part),
+            )
+            return here > there if is_ascending else here < there
+
+        pinned = [
+            i
+            for part, i in enumerate(_pinned_items(self._conversation.pinned))
+            if is_past_cursor(-1, part)
+        ]
+        found = pinned if is_ascending else []
+        start = None if cursor is None else -1 if cursor.position == PINNED else cursor.position
+        async for position, _, items in self._walk(start, order, most, "messages"):
+            fresh = [item for part, item in enumerate(items) if is_past_cursor(position, part)]
+            found += fresh if is_ascending else fresh[::-1]
+            if len(found) > most:
+                break
+        found += [] if is_ascending else pinned[::-1]
+        return page_of(found, [item["id"] for item in found], most)
+
+    async def messages(
+        self, most: int, order: Order, after: str | None, start: int | None, part: Part
+    ) -> Page[MessageView]:
+        if after:
+            start = (await self._place(after, "after", part)).position + (
+                1 if order == "asc" else -1
+            )
+        found = []
+        async for position, record, items in self._walk(start, order, most, part):
+            found += [
+                message_view(self._caller, record, position, item["id"]) for item in items[:1]
+            ]
+            if len(found) > most:
+                break
+        return page_of(found, [view.id for view in found], most)
+
+    async def get(self, item_id: str) -> Json:
+        return (await self._find(item_id))[2]
+
+    async def delete(self, item_id: str) -> None:
+        """Deletes the whole message, if it was a chat message of several items."""
+        place, record, _ = await self._find(item_id)
+        conversations = self._store.conversations
+        if place.position == PINNED:
+            pinned = [other for other in self._conversation.pinned if other is not record]
+            await conversations.update(self._tenant, self._conversation, pinned=pinned)
+        else:
+            await conversations.delete_records(
+                self._tenant, self._conversation, [(place.position, record)]
+            )
+
+    async def _find(self, item_id: str) -> tuple[ItemPlace, Record, Json]:
+        place = await self._place(item_id)
+        if place.position == PINNED:
+            pinned = self._conversation.pinned
+            records = [record for record in pinned if record.digest.startswith(place.digest)]
+            if records:
+                return place, records[0], items_of(records[0], PINNED, False, place.part)[0]
+        else:
+            read = self._store.conversations.records
+            for record in await read(
+                self._tenant, self._conversation, place.position, place.position + 1
+            ):
+                for item in items_of(record, place.position, keep_id=not place.digest):
+                    if item["id"] == item_id:
+                        return place, record, item
+        raise not_found("item", item_id)
+
+    async def _place(
+        self, item_id: str, param: str | None = None, part: Part = "messages"
+    ) -> ItemPlace:
+        if place := place_in(item_id):
+            return place
+        positions = await self._store.responses.positions_of(self._tenant, self._handle, [item_id])
+        if part == "replaced" or item_id not in positions:
+            raise not_found("item", item_id, param)
+        return ItemPlace(positions[item_id])
+
+    async def _walk(
+        self, start: int | None, order: Order, step: int, part: Part
+    ) -> AsyncIterator[tuple[int, Record, list[Json]]]:
+        """Records from `start` on, in either direction, each with its items."""
+        conversation = self._conversation
+        length = conversation.length if part == "messages" else conversation.replaced
+        if order == "asc":
+            positions = range(max(0, start or 0), length)
+        else:
+            positions = range(length - 1 if start is None else min(start, length - 1), -1, -1)
+        for offset in range(0, len(positions), step + 2):
+            batch = positions[offset : offset + step + 2]
+            first = min(batch)
+            records = await self._store.conversations.records(
+                self._tenant, conversation, first, max(batch) + 1, part
+            )
+            ids = [
+                str(r.message["id"]) for r in records if r.message.get("id") and part == "messages"
+            ]
+            # An id that occurs twice stays with its newest item, or paging would go in circles.
+            owners = set(
+                (await self._store.responses.positions_of(self._tenant, self._handle, ids)).values()
+            )
+            for position in batch:
+                record = records[position - first]
+                yield position, record, items_of(record, position, keep_id=position in owners)
+
+
+def _pinned_items(pinned: list[Record]) -> list[Json]:
+    return [items_of(record, PINNED, False, part)[0] for part, record in enumerate(pinned)]

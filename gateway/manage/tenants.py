@@ -1,0 +1,163 @@
+"""Tenants and keys at run time.
+
+The config file owns the tenants and keys that it lists: they cannot be changed or removed here.
+Any tenant can be issued further keys, which belong to Redis.
+"""
+
+import secrets
+import time
+from typing import Any, Literal
+
+import msgspec
+
+from gateway.core.errors import GatewayError, conflict, invalid, not_found
+from gateway.core.jsontext import Json
+from gateway.core.settings import KeySettings, TenantSettings
+from gateway.core.tenants import Key, check_key, hash_secret, key_id, overridden
+from gateway.core.validation import convert
+from gateway.turn.services import Services
+
+Source = Literal["config", "api"]
+
+
+class TenantView(TenantSettings, kw_only=True):
+    id: str
+    source: Source
+    object: Literal["tenant"] = "tenant"
+
+
+class KeyView(Key, kw_only=True):
+    source: Source
+    last_used_at: int | None = None
+    key: str | msgspec.UnsetType = msgspec.UNSET  # the secret, in the reply that issues it only
+    object: Literal["key"] = "key"
+
+
+def new_secret(kind: str) -> str:
+    return f"{kind}-{secrets.token_hex(24)}"
+
+
+class Tenants:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._config = services.config
+        self._registry = services.store.registry
+        self._directory = services.directory
+
+    async def all(self) -> list[TenantView]:
+        known: dict[str, TenantSettings] = {
+            **await self._registry.tenants(),
+            **self._config.tenants,
+        }
+        return [self._view(tenant, known[tenant]) for tenant in sorted(known)]
+
+    async def get(self, tenant: str) -> TenantView:
+        return self._view(tenant, await self._settings(tenant))
+
+    async def create(self, tenant: str, given: TenantSettings) -> TenantView:
+        settings = self._checked(_fields(given, TenantSettings))
+        if tenant in self._config.tenants or not await self._registry.create_tenant(
+            tenant, settings
+        ):
+            raise conflict(f"Tenant {tenant!r} exists already.", "tenant_exists")
+        await self._services.store.spend.list_tenant(tenant)
+        return self._view(tenant, settings)
+
+    async def change(self, tenant: str, patch: Json) -> TenantView:
+        self._check_not_configured(tenant)
+        while True:
+            before = await self._settings(tenant)
+            after = self._checked(_patched(msgspec.to_builtins(before), patch))
+            if await self._registry.change_tenant(tenant, before, after):
+                self._directory.forget()
+                return self._view(tenant, after)
+
+    async def delete(self, tenant: str) -> None:
+        """Its keys and text go; its counters stay. Suspended first, so this can be repeated."""
+        await self.change(tenant, {"suspended": True})
+        await self._services.store.conversations.erase_tenant(tenant)
+        await self._registry.delete_tenant(tenant)
+        self._directory.forget()
+
+    async def keys(self, tenant: str) -> list[KeyView]:
+        await self._settings(tenant)
+        last_used = await self._registry.last_used(tenant)
+        keys = await self._directory.keys_of(tenant)
+        views = [self._key_view(hash_, key, last_used.get(key.id)) for hash_, key in keys.items()]
+        return sorted(views, key=lambda view: (view.created_at or 0, view.name))
+
+    async def issue_key(self, tenant: str, settings: KeySettings) -> KeyView:
+        check_key(settings, await self._settings(tenant), self._config.history)
+        now, secret = int(time.time()), new_secret("tk")
+        if settings.expires_at is not None and settings.expires_at <= now:
+            raise invalid("expires_at", "must be a Unix time, in seconds, in the future")
+        secret_hash = hash_secret(secret)
+        identity: Json = {"id": key_id(secret_hash), "tenant": tenant, "hint": f"tk-…{secret[-4:]}"}
+        key = Key(**identity, created_at=now, **_fields(settings, KeySettings))
+        await self._registry.add_key(secret_hash, key)
+        return msgspec.structs.replace(self._key_view(secret_hash, key), key=secret)
+
+    async def change_key(self, tenant: str, id_: str, patch: Json) -> KeyView:
+        secret_hash, before = await self._issued_key(tenant, id_)
+        after = convert(_patched(msgspec.to_builtins(before), patch), Key)
+        check_key(after, await self._settings(tenant), self._config.history)
+        if not await self._registry.change_key(secret_hash, after):
+            raise not_found("key", id_)
+        self._directory.forget()
+        return self._key_view(secret_hash, after, (await self._registry.last_used(tenant)).get(id_))
+
+    async def revoke_key(self, tenant: str, id_: str) -> None:
+        await self._registry.revoke_key(*await self._issued_key(tenant, id_))
+        self._directory.forget()
+
+    async def _issued_key(self, tenant: str, id_: str) -> tuple[str, Key]:
+        for secret_hash, key in (await self._directory.keys_of(tenant)).items():
+            if key.id == id_:
+                if secret_hash in self._directory.configured_keys:
+                    raise _in_config_file(f"Key {id_!r}")
+                return secret_hash, key
+        raise not_found("key", id_)
+
+    async def _settings(self, tenant: str) -> TenantSettings:
+        if settings := await self._directory.settings_of(tenant):
+            return settings
+        raise not_found("tenant", tenant)
+
+    def _checked(self, fields: Json) -> TenantSettings:
+        settings = convert(fields, TenantSettings)
+        history = overridden(self._config.history, settings.history)
+        if history.summary_model and not self._services.routes.knows(history.summary_model):
+            raise invalid("history.summary_model", "is not in the gateway's model table")
+        typed = {name: getattr(history, name) for name in settings.history}
+        return msgspec.structs.replace(settings, history=typed)
+
+    def _check_not_configured(self, tenant: str) -> None:
+        if tenant in self._config.tenants:
+            raise _in_config_file(f"Tenant {tenant!r}")
+
+    def _view(self, tenant: str, settings: TenantSettings) -> TenantView:
+        source: Source = "config" if tenant in self._config.tenants else "api"
+        return TenantView(id=tenant, source=source, **_fields(settings, TenantSettings))
+
+    def _key_view(self, secret_hash: str, key: Key, last_used_at: int | None = None) -> KeyView:
+        source: Source = "config" if secret_hash in self._directory.configured_keys else "api"
+        return KeyView(source=source, last_used_at=last_used_at, **_fields(key, Key))
+
+
+def _in_config_file(thing: str) -> GatewayError:
+    return conflict(f"{thing} comes from the config file. Change it there.", "defined_in_config")
+
+
+def _fields(value: msgspec.Struct, kind: type[msgspec.Struct]) -> Json:
+    return {name: getattr(value, name) for name in kind.__struct_fields__}
+
+
+def _patched(before: Any, patch: Json) -> Json:
+    """A JSON merge patch: objects merge, and null restores a default."""
+    after = dict(before) if isinstance(before, dict) else {}
+    for name, value in patch.items():
+        if value is None:
+            after.pop(name, None)
+        else:
+            after[name] = _patched(after.get(name), value) if isinstance(value, dict) else value
+    return after

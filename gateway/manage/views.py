@@ -1,0 +1,119 @@
+"""Conversations and messages as the API shows them. Dollars are left out where they are hidden."""
+
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from gateway.core.conversation import Conversation, Kind, Status
+from gateway.core.jsontext import Json
+from gateway.core.messages import Api, Record, Role, spoken
+from gateway.core.money import to_usd
+from gateway.core.tenants import Caller
+
+T = TypeVar("T")
+
+
+class Page(msgspec.Struct, Generic[T]):
+    data: list[T]
+    has_more: bool = False
+    first_id: str | None = None
+    last_id: str | None = None
+    total: int | UnsetType = UNSET
+    object: Literal["list"] = "list"
+
+
+class Deleted(msgspec.Struct):
+    id: str
+    object: str
+    deleted: bool = True
+    conversations: int | UnsetType = UNSET
+
+
+class Priced(msgspec.Struct, kw_only=True):
+    cost_usd: str | UnsetType = UNSET
+    cost_nano_usd: int | UnsetType = UNSET
+
+
+class ConversationView(Priced):
+    id: str
+    tenant: str
+    user: str | None
+    title: str
+    summary: str | None
+    status: Status
+    kind: Kind
+    metadata: Json
+    created_at: int
+    updated_at: int
+    total_tokens: int
+    message_count: int
+    replaced_count: int
+    cut: int
+    summarised: int
+    pinned: list[Json]
+    object: Literal["conversation"] = "conversation"
+
+
+class MessageView(Priced):
+    id: str
+    position: int
+    role: Role
+    api: Api
+    message: Json
+    text: str
+    tokens: int
+    created_at: int
+    status: Literal["completed", "incomplete"]
+    model: str | None
+    request_id: str | None
+    object: Literal["conversation.message"] = "conversation.message"
+
+
+def page_of(entries: list[T], ids: list[str], most: int) -> Page[T]:
+    """`entries` holds one more than `most` if there is another page."""
+    ids = ids[:most]
+    return Page(entries[:most], len(entries) > most, *(ids[:1] + ids[-1:]))  # type: ignore[arg-type]
+
+
+def conversation_view(caller: Caller, conversation: Conversation) -> ConversationView:
+    return ConversationView(
+        id=conversation.id,
+        tenant=caller.tenant,
+        user=conversation.user or None,
+        title=conversation.title,
+        summary=conversation.summary.text or None,
+        status=conversation.status,
+        kind=conversation.kind,
+        metadata=conversation.metadata,
+        created_at=conversation.created_us // 10**6,
+        updated_at=conversation.updated_us // 10**6,
+        total_tokens=conversation.total_tokens,
+        message_count=conversation.length,
+        replaced_count=conversation.replaced,
+        cut=conversation.cut.position,
+        summarised=conversation.summarised,
+        pinned=[record.message for record in conversation.pinned],
+        **_cost(caller, conversation.cost_nano_usd),
+    )
+
+
+def message_view(caller: Caller, record: Record, position: int, id_: str) -> MessageView:
+    return MessageView(
+        id=id_,
+        position=position,
+        role=record.role,
+        api=record.api,
+        message=record.message,
+        text=spoken(record.message),
+        tokens=record.tokens,
+        created_at=record.at_ms // 1000,
+        status="incomplete" if record.incomplete else "completed",
+        model=record.model or None,
+        request_id=record.request_id or None,
+        **_cost(caller, record.cost_nano_usd),
+    )
+
+
+def _cost(caller: Caller, nano: int) -> Json:
+    return {"cost_usd": to_usd(nano), "cost_nano_usd": nano} if caller.settings.show_cost else {}
