@@ -1,0 +1,1 @@
+"""Real servers for tests and benchmarks, and the one stand-in: the model provider."""

@@ -1,0 +1,125 @@
+"""A tenant as the tests use it, and short ways to write messages."""
+
+import secrets
+from urllib.parse import quote
+
+from tests.support.provider import PRICE, PROVIDER_KEY
+
+
+def S(text="S"):
+    return {"role": "system", "content": text}
+
+
+def U(text="U"):
+    return {"role": "user", "content": text}
+
+
+def A(text="A"):
+    return {"role": "assistant", "content": text}
+
+
+def calls(*ids):
+    function = {"name": "look_up", "arguments": '{"q": 1}'}
+    tool_calls = [{"id": id_, "type": "function", "function": function} for id_ in ids]
+    return {"role": "assistant", "content": None, "tool_calls": tool_calls}
+
+
+def T(id_, text="result"):
+    return {"role": "tool", "tool_call_id": id_, "content": text}
+
+
+def words(count, word="word"):
+    """Text of `count` tokens."""
+    return " ".join([word] * count)
+
+
+def base_config(redis_url, provider):
+    priced = {"upstream": "main", "price": PRICE}
+    return {
+        "redis": {"url": redis_url},
+        "upstreams": {
+            "main": {"base_url": provider.url, "api_key": PROVIDER_KEY},
+            "second": {"base_url": provider.url.replace("/v1", "/second/v1")},
+        },
+        "models": {
+            "m": priced,
+            "summariser": priced,
+            "tiny": priced | {"context_window": 400},
+            "elsewhere": priced | {"upstream": "second"},
+            "free": {"upstream": "main", "price": {"input": 0, "output": 0}},
+            "unpriced": {"upstream": "main"},
+            "gpt-*": {"upstream": "main"},
+            "echo": {"upstream": "echo"},
+        },
+    }
+
+
+class Tenant:
+    """Made through the admin API, with one key."""
+
+    def __init__(self, gateway, redis_client, **settings):
+        self.gateway, self.redis = gateway, redis_client
+        self.id = "t" + secrets.token_hex(6)
+        self.admin_path = f"/admin/tenants/{self.id}"
+        gateway.admin.post("/admin/tenants", json={"id": self.id} | settings).raise_for_status()
+        self.key = self.new_key()["key"]
+        self.http, self.sdk = gateway.http(self.key), gateway.sdk(self.key)
+
+    def new_key(self, **settings):
+        return (
+            self.gateway.admin.post(f"{self.admin_path}/keys", json=settings)
+            .raise_for_status()
+            .json()
+        )
+
+    def change(self, **settings):
+        self.gateway.admin.patch(self.admin_path, json=settings).raise_for_status()
+
+    def post(self, *messages, id="c", mode=None, headers=None, model="m", **body):
+        """One chat request, without the SDK. Text stands for a user message."""
+        body = {"model": model, "messages": _messages(messages)} | body
+        return self.http.post(
+            "/v1/chat/completions", json=body, headers=_headers(id, mode, headers)
+        )
+
+    def chat(self, *messages, id="c", mode=None, headers=None, model="m", **body):
+        """The same through the SDK."""
+        return self.sdk.chat.completions.create(
+            model=model,
+            messages=_messages(messages),
+            extra_headers=_headers(id, mode, headers),
+            **body,
+        )
+
+    def get(self, path, **params):
+        return self.http.get(f"/v1/{path}", params=params).raise_for_status().json()
+
+    def conversation(self, id="c"):
+        return self.get(f"conversations/{quote(id, safe='')}")
+
+    def messages(self, id="c", **params):
+        return self.get(f"conversations/{quote(id, safe='')}/messages", limit=1000, **params)[
+            "data"
+        ]
+
+    def texts(self, id="c", **params):
+        return [message["text"] for message in self.messages(id, **params)]
+
+    def counters(self, period="total"):
+        fields = self.redis.hgetall(f"gw:usage:{{{self.id}}}:{period}")
+        return {name: value if name == "cost_usd" else int(value) for name, value in fields.items()}
+
+    def ledger(self):
+        return [entry for _, entry in self.redis.xrange(f"gw:usage:{{{self.id}}}:ledger")]
+
+    def data_keys(self):
+        return sorted(self.redis.scan_iter(f"gw:data:{{{self.id}}}:*", count=5000))
+
+
+def _messages(given):
+    return [U(message) if isinstance(message, str) else message for message in given]
+
+
+def _headers(id_, mode, extra):
+    named = {"x-conversation-id": quote(id_, safe="")} if id_ else {}
+    return named | ({"x-history-mode": mode} if mode else {}) | (extra or {})
