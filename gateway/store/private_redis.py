@@ -22,8 +22,8 @@ from gateway.store.files import write_private
 log = logging.getLogger("gateway")
 
 DASHBOARD_ACL = (
-    "%R~gw:usage:* resetchannels -@all +@read +ping +hello +select +client|setname +client|setinfo "
-    "-scan -keys -randomkey"
+    "%R~gw:usage:* resetchannels -@all +@hash +@set +@stream -@write "
+    "+exists +type +ttl +ping +select"
 )
 # `read` returns when the gateway's end of the pipe closes, however the gateway ends.
 _STOP_WITH_GATEWAY = 'read -r _ || kill "$0"'
