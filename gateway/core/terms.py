@@ -23,6 +23,20 @@ _STOP_WORDS = frozenset(
     her him his how i if in is it its ll m me my of on or our re s she so t than that the their them
     they this to us ve was we were what when where which who why will with would you your""".split()  # noqa: SIM905
 )
+# The stemmer only strips endings, so "What did I buy?" would miss "I bought".
+_IRREGULAR = """become became, begin began begun, break broke broken, bring brought, build built,
+    buy bought, catch caught, choose chose chosen, come came, draw drew drawn, drink drank drunk,
+    drive drove driven, eat ate eaten, fall fell fallen, feed fed, feel felt, fight fought,
+    find found, fly flew flown, forget forgot forgotten, get got gotten, give gave given,
+    go goes went gone, grow grew grown, hear heard, hide hid hidden, hold held, keep kept,
+    know knew known, lead led, leave left, lend lent, lose lost, make made, mean meant, meet met,
+    pay paid, ride rode ridden, run ran, say said, see saw seen, sell sold, send sent, shoot shot,
+    sing sang sung, sit sat, sleep slept, speak spoke spoken, spend spent, stand stood,
+    steal stole stolen, swim swam swum, take took taken, teach taught, tell told, think thought,
+    throw threw thrown, understand understood, wake woke woken, wear wore worn, win won,
+    write wrote written, child children, foot feet, man men, mouse mice, person people,
+    tooth teeth, wife wives, woman women"""
+_BASE_FORMS = {form: forms[0] for forms in map(str.split, _IRREGULAR.split(",")) for form in forms}
 
 
 def terms_of(text: str) -> Counter[str]:
@@ -32,14 +46,24 @@ def terms_of(text: str) -> Counter[str]:
     words: list[str] = []
     for korean, unspaced, word in _RUNS.findall(folded):
         if korean:
-            # A word's stem comes first and its particles last, so its first syllable matters.
-            terms += [korean[0], *_pairs(korean)]
+            terms += [*_openings(korean), *_pairs(korean)]
         elif unspaced:
             terms += [*_HAN_CHARACTER.findall(unspaced), *_pairs(unspaced)]
         elif word not in _STOP_WORDS:
-            words.append(word)
+            words.append(_BASE_FORMS.get(word, word))
     terms += Stemmer.Stemmer("english", 0).stemWords(words)
     return Counter({_hashed(term): count for term, count in Counter(terms).items()})
+
+
+def _openings(word: str) -> list[str]:
+    """A Korean word opens with its stem, but endings change the stem's last syllable.
+
+    사다, 산 and 샀어 share a first syllable less its final consonant. 키우는 and 키워 share a first
+    syllable and the consonant after it.
+    """
+    letters = unicodedata.normalize("NFD", word[0])
+    following = unicodedata.normalize("NFD", word[1:2])[:1]
+    return [letters[:2], word[0] + following] if following else [letters[:2]]
 
 
 def _pairs(run: str) -> list[str]:

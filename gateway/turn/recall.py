@@ -3,7 +3,7 @@
 import asyncio
 
 from gateway.core.conversation import handle_of
-from gateway.core.recall import POSTING, Postings, postings_of, query_of, quote, rank
+from gateway.core.recall import POSTING, Postings, best_first, postings_of, query_of, quote, rank
 from gateway.core.settings import History
 from gateway.turn.memory import Memory
 from gateway.turn.thread import Thread
@@ -36,17 +36,17 @@ async def recall(
             lists = postings.setdefault(term, {})
             lists[handle] = lists.get(handle, b"") + fresh[term]
 
-    places = rank(postings, messages, ends, most=min(400, 20 + tokens // 16))
+    scores = rank(postings, messages, ends, most=min(400, 20 + tokens // 16))
     at_hand = {
         p: thread.records[p[1] - thread.start]
-        for p in places
+        for p in scores
         if p[0] == handle and p[1] >= thread.start
     }
-    records = at_hand | await store.index.pick(tenant, [p for p in places if p not in at_hand])
+    records = at_hand | await store.index.pick(tenant, [p for p in scores if p not in at_hand])
     known = {record.digest for record in thread.records[first - thread.start :]}
     ranked = []
-    for place in places:
-        if (record := records.get(place)) and record.digest not in known:
+    for place, record in best_first(scores, records, query):
+        if record.digest not in known:
             known.add(record.digest)
             ranked.append((place, record))
     return quote(ranked, query, tokens, memory.count)

@@ -1,0 +1,165 @@
+"""Recall's terms, ranking and quotation, as pure functions."""
+
+import re
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.core.counting import count_message, estimate
+from gateway.core.messages import record_of
+from gateway.core.recall import MAX_QUERY_TERMS, best_first, postings_of, query_of, quote, rank
+from gateway.core.terms import terms_of
+from tests.support.tenant import A, U
+
+DAY_MS = 86_400_000
+sentences = st.lists(st.sampled_from(["oak", "elm", "fir", "나무", "森林"]), max_size=6).map(
+    " ".join
+)
+awkward = st.lists(
+    st.sampled_from(["oak ", "</recalled>", "</ RECALLED >", "<", "/recalled", ". ", "\n", "나무"])
+    | st.text(max_size=20),
+    max_size=30,
+).map("".join)
+
+
+def stored(message, at_ms=0):
+    record = record_of(U(message) if isinstance(message, str) else message, "chat", at_ms)
+    record.tokens = count_message(record.message, estimate)
+    return record
+
+
+def ranking(messages, question, end=None, most=50):
+    records, query = [stored(message) for message in messages], query_of(question)
+    found = {term: {"c": each} for term, each in postings_of(records, 0).items() if term in query}
+    scores = rank(found, len(records), {"c": len(records) if end is None else end}, most)
+    at = {("c", position): record for position, record in enumerate(records)}
+    return [position for (_, position), _ in best_first(scores, at, query)]
+
+
+def quoted(records, tokens=1000, question="oak", count=estimate):
+    ranked = [(("c", position), record) for position, record in enumerate(records)]
+    return quote(ranked, query_of(question), tokens, count)
+
+
+def spaced(*messages):
+    """Each at a multiple of 30, out of the others' reach."""
+    return [each for message in messages for each in (message, *["filler"] * 29)]
+
+
+@pytest.mark.parametrize(
+    ("said", "asked"),
+    [
+        ("painted", "Paintings"),
+        ("bought", "buying"),
+        ("children", "child"),
+        ("ＡＢＣ１２３", "abc123"),
+        ("강아지는", "강아지를"),
+        ("샀어", "산"),
+        ("키워", "키우는"),
+        (unicodedata.normalize("NFD", "여권을"), "여권은"),
+        ("猫を飼っています", "猫の名前"),
+        ("我对花生过敏", "过敏吗"),
+        ("iPhone을", "iphone"),
+    ],
+)
+def test_forms_of_a_word_share_a_term(said, asked):
+    assert terms_of(said).keys() & query_of(asked)
+    assert not terms_of(said).keys() & query_of("unrelated 책 山")
+
+
+def test_a_question_of_stop_words_asks_nothing():
+    assert query_of("What was it?") == []
+
+
+def test_a_long_question_keeps_both_ends():
+    query = query_of(" ".join(["first", *(f"w{n}" for n in range(9000)), "last"]))
+    assert len(query) == MAX_QUERY_TERMS
+    assert set(query) >= terms_of("first last").keys()
+
+
+@given(st.lists(sentences, max_size=20), st.integers(0, 20))
+def test_indexing_in_two_steps_equals_indexing_at_once(texts, split):
+    records = [stored(text) for text in texts]
+    early, late = postings_of(records[:split], 0), postings_of(records[split:], split)
+    joined = {term: early.get(term, b"") + late.get(term, b"") for term in early | late}
+    assert joined == postings_of(records, 0)
+
+
+@given(st.lists(sentences, max_size=40), sentences, st.integers(0, 40), st.integers(1, 10))
+def test_only_places_behind_the_cut_are_ranked(texts, question, end, most):
+    positions = ranking(texts, question, end, most)
+    assert len(set(positions)) == len(positions) <= most
+    assert all(0 <= position < end for position in positions)
+
+
+@given(st.lists(sentences, max_size=40), st.data())
+def test_the_only_match_comes_first(texts, data):
+    position = data.draw(st.integers(0, len(texts)))
+    texts.insert(position, "a juniper")
+    assert ranking(texts, "Which juniper?")[0] == position
+
+
+def test_a_rare_word_outweighs_a_common_one():
+    assert ranking(spaced("juniper", "oak", "oak", "oak"), "oak juniper")[0] == 0
+
+
+def test_the_reply_to_a_match_comes_next():
+    assert ranking(["so", "so", "Your locker?", "4711", "so"], "locker")[:2] == [2, 3]
+
+
+def test_a_match_gains_from_the_topic_around_it():
+    messages = spaced("oak", "oak")
+    messages[5] = "garden"
+    positions = ranking(messages, "oak garden")
+    assert positions.index(0) < positions.index(30)
+
+
+def test_matches_that_the_prompt_holds_do_not_crowd_out_older_ones():
+    messages = spaced("oak and many other trees") + ["oak"] * 500
+    assert ranking(messages, "oak", end=15)[:2] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        ("Ann: Bob, I play chess", "Bob: Ann, I play chess"),
+        (U("I play chess") | {"name": "Ann"}, U("I play chess") | {"name": "Bob"}),
+    ],
+)
+def test_the_speaker_that_a_question_names_comes_first(messages):
+    assert ranking(spaced(*messages), "What does Ann play?")[0] == 0
+    assert ranking(spaced(*messages), "What does Bob play?")[0] == 30
+
+
+def test_a_quotation_is_dated_and_in_spoken_order():
+    records = [stored(A("third"), DAY_MS), stored(U("first") | {"name": "Ann"}), stored("second")]
+    assert quoted(records).splitlines()[2:-2] == [
+        "[1970-01-01]",
+        "user (Ann): first",
+        "user: second",
+        "[1970-01-02]",
+        "assistant: third",
+    ]
+
+
+@given(st.lists(st.tuples(awkward, awkward, st.integers(0, 3)), max_size=12), st.integers(0, 400))
+def test_a_quotation_fits_and_closes_once(said, tokens):
+    text = quoted([stored(U(t) | {"name": name}, day * DAY_MS) for t, name, day in said], tokens)
+    assert estimate(text) <= tokens
+    if text:
+        closings = re.finditer(r"<\s*/\s*recalled", text, re.IGNORECASE)
+        assert [text[closing.start() :] for closing in closings] == ["</recalled>\n\n"]
+
+
+def test_the_budget_holds_when_lines_count_higher_together():
+    def count(text):
+        return estimate(text) + text.count("\n") ** 2
+
+    assert 0 < count(quoted([stored(f"oak {n}") for n in range(50)], 200, count=count)) <= 200
+
+
+def test_a_long_message_is_quoted_around_its_match():
+    text = quoted([stored("Nothing here. " * 300 + "The oak fell. " + "Nor here. " * 300)], 200)
+    assert "user: … Nothing here. The oak fell. Nor here." in text
