@@ -1,0 +1,48 @@
+// One conversation: what its next turn would send, its transcript, and its details.
+
+import { get, tenantPath } from "./api.js";
+import { contextCard, questionCard, reachOf } from "./context.js";
+import { h } from "./dom.js";
+import { count, moment, usd } from "./format.js";
+import { hasCost } from "./measure.js";
+import { replacedCard, transcript } from "./transcript.js";
+import { card, facts, heading, later, note } from "./widgets.js";
+
+export async function conversationView({ tenant, id }) {
+  if (!id) throw new Error("The address names no conversation.");
+  const path = tenantPath(tenant, "conversations", id);
+  // The transcript is worth reading even if there can be no next turn.
+  const [conversation, context] = await Promise.all([
+    get(path),
+    get(`${path}/context`).catch((error) => error),
+  ]);
+  const hasNextTurn = !(context instanceof Error);
+  const reach = hasNextTurn ? reachOf(context) : conversation;
+  const metadata = Object.entries(conversation.metadata).map(([name, value]) =>
+    [name, typeof value === "string" ? value : JSON.stringify(value)]);
+  return [
+    heading(conversation.title || "Untitled", id),
+    hasNextTurn
+      ? contextCard(conversation, context)
+      : card({ title: "What the model sees next" }, note(context.message)),
+    h("div.with-aside",
+      card({ title: "Transcript" }, later(transcript(path, conversation, reach))),
+      h("aside",
+        card({ title: "Details" }, details(conversation)),
+        metadata.length > 0 && card({ title: "Metadata" }, facts(metadata)),
+        hasNextTurn && reach.cut > 0 && questionCard(path),
+        conversation.replaced_count > 0 && replacedCard(path))),
+  ];
+}
+
+function details(conversation) {
+  return facts([
+    ["End user", conversation.user ?? "–"],
+    ["Status", conversation.status],
+    ["Messages", count(conversation.message_count)],
+    ["Tokens billed", count(conversation.total_tokens)],
+    hasCost(conversation) && ["Cost", usd(conversation.cost_usd)],
+    ["Created", moment(conversation.created_at)],
+    ["Updated", moment(conversation.updated_at)],
+  ]);
+}

@@ -1,0 +1,62 @@
+// A tenant's conversations, newest first.
+
+import { get, tenantPath } from "./api.js";
+import { h } from "./dom.js";
+import { firstCall } from "./first-call.js";
+import { compact, count, moment, plural, usd } from "./format.js";
+import { field, inlineForm } from "./forms.js";
+import { hasCost } from "./measure.js";
+import { go, link } from "./route.js";
+import { pagedTable } from "./table.js";
+import { badge, clipped, empty, heading, muted, note } from "./widgets.js";
+
+export async function conversationsView({ tenant, user, status }) {
+  const fetchPage = (after) =>
+    get(tenantPath(tenant, "conversations"), { limit: 25, after, user, status });
+  const page = await fetchPage();
+  const nothing = user || status
+    ? empty("No conversation matches", note("An end user's id must match exactly."))
+    : firstCall("No conversations yet");
+  return [
+    heading("Conversations", `${plural(page.total, "conversation")}, newest first.`),
+    filters(tenant, user, status),
+    page.data.length
+      ? h("section.card", pagedTable(columns(tenant, hasCost(page.data[0])), page, fetchPage))
+      : nothing,
+  ];
+}
+
+function filters(tenant, user, status) {
+  const option = ([value, label]) => h("option", { value, selected: value === status }, label);
+  const statuses = Object.entries({ "": "Any", active: "Active", archived: "Archived" });
+  return h("div.range",
+    inlineForm("Filter", (values) => go("conversations", { tenant, ...values }),
+      field("End user", { name: "user", type: "search", value: user }),
+      h("label.field", h("span", "Status"), h("select", { name: "status" }, statuses.map(option)))),
+    inlineForm("Open", ({ id }) => go("conversation", { tenant, id }),
+      field("Conversation id", { name: "id", required: true })));
+}
+
+function columns(tenant, showsCost) {
+  const title = ({ id, title }) => [
+    h("a", { href: link("conversation", { tenant, id }) }, clipped(title || "Untitled")),
+    h("div.note", clipped(id)),
+  ];
+  const user = ({ user }) =>
+    user ? h("a", { href: link("conversations", { tenant, user }) }, clipped(user)) : muted("–");
+  return [
+    { label: "Conversation", kind: "main", cell: title },
+    { label: "End user", kind: "minor", cell: user },
+    { label: "History", kind: "minor", cell: state },
+    { label: "Messages", kind: "number", cell: (row) => count(row.message_count) },
+    { label: "Tokens", kind: "number minor", cell: (row) => compact(row.total_tokens) },
+    showsCost && { label: "Cost", kind: "number", cell: (row) => usd(row.cost_usd) },
+    { label: "Updated", kind: "number minor", cell: (row) => moment(row.updated_at) },
+  ];
+}
+
+function state({ status, summary, cut }) {
+  if (status !== "active") return badge(status);
+  if (summary) return badge("summarised", "info");
+  return cut ? badge("trimmed", "warn") : badge("whole", "good");
+}

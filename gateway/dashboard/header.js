@@ -1,0 +1,35 @@
+// The bar at the top: where you are, and where you can go.
+
+import { h } from "./dom.js";
+import { go, link } from "./route.js";
+import { endSession, isAdmin, session } from "./session.js";
+import { switchTheme } from "./theme.js";
+import { button } from "./widgets.js";
+
+export function header({ view, params: { tenant } }) {
+  const logo = h("img", { src: "/dashboard/logo.svg", alt: "", width: 26, height: 26 });
+  return [
+    h("div.place",
+      h("a.brand", { href: "#", "aria-label": "Turnkeep" }, logo, h("span", "Turnkeep")),
+      session() && isAdmin() && h("a.crumb", { href: link("tenants") }, "Tenants"),
+      tenant && h("span.crumb", tenant)),
+    tenant && tabs(view === "conversation" ? "conversations" : view, tenant),
+    h("div.actions",
+      button("Theme", switchTheme, "quiet"),
+      session() && button("Sign out", signOut, "quiet")),
+  ];
+}
+
+function tabs(current, tenant) {
+  const tab = (view, label) =>
+    h("a", { href: link(view, { tenant }), "aria-current": view === current && "page" }, label);
+  return h("nav", { "aria-label": "Views" },
+    tab("spend", "Usage"),
+    tab("conversations", "Conversations"),
+    isAdmin() && tab("settings", "Keys and limits"));
+}
+
+function signOut() {
+  endSession();
+  go("");
+}

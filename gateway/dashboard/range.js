@@ -1,0 +1,31 @@
+// Chooses the days that a report covers. Days are ISO dates in the billing time zone.
+
+import { h } from "./dom.js";
+import { field, inlineForm } from "./forms.js";
+import { go, link } from "./route.js";
+
+export function addDays(day, days) {
+  return new Date(Date.parse(day) + days * 86_400_000).toISOString().slice(0, 10);
+}
+
+const firstOfMonth = (day) => `${day.slice(0, 7)}-01`;
+
+export function rangePicker(view, { tenant, start, end }, today) {
+  const endOfLastMonth = addDays(firstOfMonth(today), -1);
+  const presets = {
+    "This month": {},
+    "Last month": { start: firstOfMonth(endOfLastMonth), end: endOfLastMonth },
+    "7 days": { start: addDays(today, -6), end: today },
+    "30 days": { start: addDays(today, -29), end: today },
+  };
+  const preset = ([label, range]) => {
+    const current = range.start === start && range.end === end && "true";
+    return h("a", { href: link(view, { tenant, ...range }), "aria-current": current }, label);
+  };
+  const date = (label, name, value) => field(label, { type: "date", name, value, required: true });
+  return h("div.range",
+    h("nav.segments", { "aria-label": "Date range" }, Object.entries(presets).map(preset)),
+    inlineForm("Apply", (range) => go(view, { tenant, ...range }),
+      date("From", "start", start ?? firstOfMonth(end ?? today)),
+      date("To", "end", end ?? today)));
+}

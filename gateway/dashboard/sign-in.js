@@ -1,0 +1,33 @@
+// Asks for a key, and finds out whose it is.
+
+import { fetchWithKey } from "./api.js";
+import { h } from "./dom.js";
+import { field, form } from "./forms.js";
+import { reload } from "./route.js";
+import { beginSession } from "./session.js";
+import { heading } from "./widgets.js";
+
+export async function signInView() {
+  const input = { name: "key", type: "password", required: true, autofocus: true };
+  const pattern = { pattern: "\\s*[!-~]+\\s*", title: "A key is ASCII text without spaces." };
+  return h("section.card.sign-in",
+    heading("Sign in", "Use a tenant's key, or the admin key to see every tenant."),
+    form("Sign in", signIn, field("API key", { ...input, ...pattern, autocomplete: "off" })),
+    h("p.note", "The key stays in this tab until you sign out or close it."));
+}
+
+async function signIn(values) {
+  const key = values.key.trim();
+  beginSession(key, await tenantOf(key));
+  reload();
+}
+
+/** Null for the admin key. */
+async function tenantOf(key) {
+  try {
+    return (await (await fetchWithKey(key, "/v1/usage?limit=1")).json()).tenant;
+  } catch (refusal) {
+    await fetchWithKey(key, "/admin/tenants").catch(() => Promise.reject(refusal));
+    return null;
+  }
+}

@@ -1,0 +1,38 @@
+// One tenant's usage: against its budgets now, then over a range of days.
+
+import { get, tenantPath } from "./api.js";
+import { breakdownCard, csvButton } from "./breakdown.js";
+import { budgetTiles } from "./budgets.js";
+import { callsCard } from "./calls.js";
+import { chart } from "./chart.js";
+import { h } from "./dom.js";
+import { firstCall } from "./first-call.js";
+import { measureOf } from "./measure.js";
+import { rangePicker } from "./range.js";
+import { totalTiles } from "./totals.js";
+import { card, heading, later } from "./widgets.js";
+
+export async function spendView(params) {
+  const { tenant, start, end } = params;
+  const path = tenantPath(tenant, "usage");
+  const month = await get(path);
+  const report = start || end ? get(path, { start, end }) : Promise.resolve(month);
+  return [
+    heading("Usage", `Days begin at midnight ${month.timezone}.`),
+    budgetTiles(month),
+    rangePicker("spend", params, month.today),
+    later(report.then((found) => overRange(path, found))),
+    callsCard(tenant),
+  ];
+}
+
+function overRange(path, report) {
+  if (!report.data.length) return firstCall("No calls on these days");
+  const range = { start: report.start, end: report.end };
+  const title = `${measureOf(report).name} over time`;
+  return [
+    totalTiles(report.totals),
+    card({ title, action: csvButton(path, range, "day") }, chart(report)),
+    h("div.thirds", ["model", "user", "key"].map((by) => breakdownCard(path, range, by))),
+  ];
+}

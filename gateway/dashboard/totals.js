@@ -1,0 +1,63 @@
+// The headline figures of a report, and what they leave out.
+
+import { h } from "./dom.js";
+import { compact, count, percent, plural, usd } from "./format.js";
+import { dialog } from "./forms.js";
+import { hasCost, tokensOf } from "./measure.js";
+import { badge, button, facts, note, tile } from "./widgets.js";
+
+export function totalTiles(totals) {
+  const { requests, failed_requests, prompt_tokens, completion_tokens, cached_tokens } = totals;
+  const tokens = note(`${compact(prompt_tokens)} tokens in, ${compact(completion_tokens)} out`);
+  return [
+    h("div.tiles",
+      hasCost(totals)
+        ? tile("Spend", usd(totals.cost_usd), tokens)
+        : tile("Tokens", compact(tokensOf(totals)), tokens),
+      tile("Calls", count(requests),
+        note(failed_requests ? `${count(failed_requests)} more failed` : "None failed")),
+      tile("Cache hit rate", prompt_tokens ? percent(cached_tokens / prompt_tokens) : "–",
+        note(`${compact(cached_tokens)} prompt tokens cached`)),
+      hasCost(totals)
+        ? savingTile(totals)
+        : tile("Trimmed", compact(totals.trimmed_tokens), note("tokens of history not sent"))),
+    caveats(totals),
+  ];
+}
+
+function savingTile(totals) {
+  const isLoss = totals.saved_nano_usd < 0;
+  const figure = h(isLoss ? "span.loss" : "span", usd(totals.saved_usd));
+  return tile("Saved by trimming", [figure, badge("estimate")],
+    note(isLoss ? "It cost more than it saved. " : "Net of summary calls. ",
+      button("Method", () => explainSaving(totals), "link")));
+}
+
+function explainSaving({ saved_usd, summary_usd, trimmed_tokens }) {
+  const element = dialog("How the saving is estimated",
+    h("p", "Each trimmed call is compared with sending the whole history to a warm cache: the ",
+      "newest messages at the input rate, and all the others at the cached rate. What the ",
+      "prompt really cost is subtracted, and so is every summary call."),
+    facts([
+      ["History not sent", plural(trimmed_tokens, "token")],
+      ["Saved on prompts", usd(Number(saved_usd) + Number(summary_usd))],
+      ["Summary calls", usd(summary_usd)],
+      ["Net saving", usd(saved_usd)],
+    ]),
+    note("The result can be negative: a moved cut misses the cache once, and a summary costs ",
+      "money. Real caches also go cold between turns, which the comparison leaves out."),
+    h("div.actions", button("Close", () => element.close())));
+}
+
+function caveats(totals) {
+  const { unpriced_requests: unpriced, estimated_requests: estimated, lost_nano_usd } = totals;
+  const lines = [
+    unpriced > 0 && hasCost(totals) &&
+      `Spend leaves out ${plural(unpriced, "call")} to a model with no known price.`,
+    estimated > 0 &&
+      `Tokens are estimated for ${plural(estimated, "call")} where the provider reported none.`,
+    lost_nano_usd > 0 &&
+      `${usd(totals.lost_usd)} was held by calls that never reported back. Budgets count it.`,
+  ].filter(Boolean);
+  return lines.length > 0 && h("p.caveat", lines.join(" "));
+}
