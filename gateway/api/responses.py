@@ -1,16 +1,16 @@
 """Retrieving and deleting stored responses."""
 
+import msgspec
 from litestar import delete, get
 from litestar.params import FromPath, FromQuery
 
 from gateway.api.conversations import PageSize, named_user
 from gateway.api.http import GatewayRequest
 from gateway.core.errors import invalid, not_found
-from gateway.core.items import items_of
 from gateway.core.jsontext import Json
 from gateway.core.replies.base import without_cost
-from gateway.manage.items import Order
-from gateway.manage.views import Deleted, Page, page_of
+from gateway.manage.items import Items, Order
+from gateway.manage.views import Deleted, Page
 from gateway.store.responses import FoundResponse
 
 
@@ -37,15 +37,12 @@ async def list_input_items(
     order: FromQuery[Order] = "desc",
     after: FromQuery[str | None] = None,
 ) -> Page[Json]:
-    """The items that this response's request added."""
+    """What came before this response's output, earlier turns included."""
     found = await _find(request, response_id)
-    items = [item for position, record in found.input for item in items_of(record, position)]
-    items = items if order == "asc" else items[::-1]
-    ids = [item["id"] for item in items]
-    if after and after not in ids:
-        raise not_found("item", after, "after")
-    start = len(ids) - ids[::-1].index(after) if after else 0
-    return page_of(items[start:], ids[start:], limit)
+    before = msgspec.structs.replace(
+        found.conversation, length=found.end - len(found.output), pinned=found.saved.pinned
+    )
+    return await Items(request.services, request.caller, before).page(limit, order, after)
 
 
 @delete("/responses/{response_id:str}", status_code=200)

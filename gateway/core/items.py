@@ -4,11 +4,16 @@ import re
 from typing import NamedTuple
 
 from gateway.core.jsontext import Json
-from gateway.core.messages import Record, is_message
+from gateway.core.messages import CALL_ITEMS, RESULT_ITEMS, Record, is_message
 from gateway.core.translate import item_parts, to_items
 
 PINNED = 0xFFFFFFFF  # the position in the id of a pinned message
-_PREFIXES = {"message": "msg", "function_call": "fc", "function_call_output": "fco"}
+_PREFIXES = {
+    "message": "msg",
+    "function_call": "fc",
+    "function_call_output": "fco",
+    "reasoning": "rs",
+}
 _PLACED_ID = re.compile("[a-z]+_tk([0-9a-f]{12})([0-9a-f]{8})([0-9a-f]{4})")
 
 
@@ -27,7 +32,12 @@ def items_of(
     raw = to_items(record.message) if record.api == "chat" else [record.message]
     items = []
     for part, item in enumerate(raw, first_part):
-        shaped = {"status": "incomplete" if record.incomplete else "completed"} | item
+        shaped = dict(item)
+        # Clients send listed items back, and a provider refuses a status on other kinds.
+        if is_message(item) or item.get("type") in CALL_ITEMS + RESULT_ITEMS:
+            shaped["status"] = item.get("status") or (
+                "incomplete" if record.incomplete else "completed"
+            )
         if is_message(item):
             shaped |= {"type": "message", "content": item_parts(item.get("content"), record.role)}
         if not (keep_id and item.get("id")):

@@ -6,24 +6,23 @@ answered gets a placeholder result, and a result without a call is left out.
 """
 
 from gateway.core.jsontext import Json, as_object, objects_in
-from gateway.core.messages import CALL_ITEMS, RESULT_ITEMS, Api, Record, is_message, text_of
-from gateway.core.translate import to_chat, to_items
+from gateway.core.messages import Api, Record, text_of
+from gateway.core.replay import NO_RESULT, replayed_items
+from gateway.core.translate import to_chat
 
-NO_RESULT = "No result was recorded for this call."
 _PORTABLE = ("role", "content", "name", "refusal", "tool_calls", "function_call")
 _PORTABLE_IN_CALL = ("id", "type", "function", "custom")
 
 
 def render(records: list[Record], api: Api, upstream: str) -> list[Json]:
-    spoken = [record for record in records if not record.silent]
-    if api == "chat":
-        return _pair_messages(_chat_messages(spoken, upstream))
-    return _pair_items(_items(spoken, upstream))
+    if api == "responses":
+        return replayed_items(records, upstream)
+    return _pair_messages(_chat_messages([r for r in records if not r.silent], upstream))
 
 
 def ends_in_stray_result(records: list[Record], api: Api) -> bool:
     """Whether the newest message answers a call that is not there, and so would go unsent."""
-    if not records or records[-1].role != "tool":
+    if not records or records[-1].role != "tool" or records[-1].silent:
         return False
     newest = records[-1].message
     return all(message is not newest for message in render(records, api, ""))
@@ -99,44 +98,4 @@ def _pair_messages(messages: list[Json]) -> list[Json]:
         if calls := message.get("tool_calls"):
             waiting = [as_object(call).get("id") for call in calls]
         paired.append(message)
-    return paired[:-1]
-
-
-def _items(records: list[Record], upstream: str) -> list[Json]:
-    items: list[Json] = []
-    for index, record in enumerate(records):
-        item = record.message
-        if record.api == "chat":
-            items += to_items(item)
-        elif item.get("type") == "reasoning" and record.origin:
-            # A provider refuses reasoning whose answer is gone, or that it cannot decrypt.
-            answered = index + 1 < len(records) and records[index + 1].role == "assistant"
-            readable = item.get("encrypted_content") or item.get("content") or item.get("summary")
-            if record.origin == upstream and answered and readable:
-                items.append(item)
-        elif record.origin and (is_message(item) or item.get("type") in CALL_ITEMS):
-            # With its id, a reply is refused unless the reasoning that led to it comes along.
-            led_up_to = items and items[-1].get("id") and record.origin == upstream
-            items.append(item if led_up_to else {k: v for k, v in item.items() if k != "id"})
-        else:
-            items.append(item)
-    return items
-
-
-def _pair_items(items: list[Json]) -> list[Json]:
-    paired: list[Json] = []
-    waiting: list[tuple[str, object]] = []
-    for item in [*items, {"role": "user"}]:
-        kind = item.get("type")
-        if kind in RESULT_ITEMS:
-            call = next((call for call in waiting if call[1] == item.get("call_id")), None)
-            if call is None:
-                continue
-            waiting.remove(call)
-        elif kind in CALL_ITEMS:
-            waiting.append((f"{kind}_output", item.get("call_id")))
-        elif item.get("role") == "user":
-            paired += [{"type": t, "call_id": i, "output": NO_RESULT} for t, i in waiting]
-            waiting = []
-        paired.append(item)
     return paired[:-1]

@@ -6,6 +6,7 @@ from gateway.core.jsontext import Json, as_object, objects_in
 from gateway.core.messages import (
     CALL_ITEMS,
     RESULT_ITEMS,
+    TEXT_PARTS,
     is_message,
     part_text,
     role_of,
@@ -30,7 +31,7 @@ def to_chat(item: Json) -> Json | None:
     parts = objects_in(item.get("content"))
     if all(part_text(part) is not None for part in parts):
         return {"role": item["role"], "content": text_of(item)}
-    return {"role": item["role"], "content": list(filter(None, map(_chat_part, parts)))}
+    return {"role": item["role"], "content": list(filter(None, map(_chat_part, parts))) or ""}
 
 
 def to_items(message: Json) -> list[Json]:
@@ -59,10 +60,13 @@ def item_parts(content: Any, role: str) -> list[Json]:
 
 
 def _item_part(part: Json, role: str) -> Json:
+    if role == "assistant" and part.get("type") in TEXT_PARTS:
+        own = part if part["type"] == "output_text" else {"text": part.get("text")}
+        return own | {"type": "output_text", "annotations": own.get("annotations") or []}
     if part.get("type") == "text":
-        if role == "assistant":
-            return {"type": "output_text", "text": part.get("text"), "annotations": []}
         return {"type": "input_text", "text": part.get("text")}
+    if part.get("type") == "input_image":
+        return part | {"detail": part.get("detail") or "auto"}
     if part.get("type") == "image_url":
         image = as_object(part.get("image_url")) or {"url": part.get("image_url")}
         detail = image.get("detail") or "auto"

@@ -15,7 +15,7 @@ from gateway.store.codec import encode_fields, user_handle
 from gateway.store.commits import TextWrite
 from gateway.store.conversations import Part
 from gateway.turn.history import turn_write
-from gateway.turn.references import referenced_item
+from gateway.turn.references import resolved
 from gateway.turn.services import Services
 from gateway.turn.thread import Thread
 from gateway.turn.tokenizer import count_records
@@ -37,16 +37,10 @@ class Items:
         conversation, store = self._conversation, self._store
         conversation.check_active()
         most = self._services.config.server.max_messages
-        items = [
-            await referenced_item(
-                store, self._tenant, item["id"], conversation.id, conversation.user
-            )
-            if item.get("type") == "item_reference"
-            else item
-            for item in (
-                check_items(given, "items", most) if given or conversation.created_us else ()
-            )
-        ]
+        items = check_items(given, "items", most) if given or conversation.created_us else []
+        items = await resolved(
+            store, self._tenant, items, conversation.id, conversation.user, "items"
+        )
         records = [record_of(item, "responses", loaded_us // 1000) for item in items]
         await count_records(records, self._services.tokenizer.count)
         pinned, said = ([], records) if conversation.length else split_pinned(records)
@@ -69,17 +63,13 @@ class Items:
 
     async def page(self, most: int, order: Order, after: str | None) -> Page[Json]:
         """Pinned messages come first, as items before position 0."""
-        cursor = await self._place(after, "after") if after else None
         is_ascending = order == "asc"
+        cursor = await self._cursor(after, is_ascending) if after else None
 
         def is_past_cursor(position: int, part: int) -> bool:
             if cursor is None:
                 return True
-            here, there = (
-                (position, part),
-                (-1 if cursor.position == PINNED else cursor.position, cursor.part),
-            )
-            return here > there if is_ascending else here < there
+            return (position, part) > cursor if is_ascending else (position, part) < cursor
 
         pinned = [
             i
@@ -87,7 +77,7 @@ class Items:
             if is_past_cursor(-1, part)
         ]
         found = pinned if is_ascending else []
-        start = None if cursor is None else -1 if cursor.position == PINNED else cursor.position
+        start = cursor[0] if cursor else None
         async for position, _, items in self._walk(start, order, most, "messages"):
             fresh = [item for part, item in enumerate(items) if is_past_cursor(position, part)]
             found += fresh if is_ascending else fresh[::-1]
@@ -117,6 +107,8 @@ class Items:
 
     async def delete(self, item_id: str) -> None:
         """Deletes the whole message, if it was a chat message of several items."""
+        if await self._went_with_its_message(item_id):
+            return
         place, record, _ = await self._find(item_id)
         conversations = self._store.conversations
         if place.position == PINNED:
@@ -127,6 +119,29 @@ class Items:
                 self._tenant, self._conversation, [(place.position, record)]
             )
 
+    async def _went_with_its_message(self, item_id: str) -> bool:
+        """A client that deletes each listed item comes to the other items of a chat reply."""
+        if not (place := place_in(item_id)):
+            return False
+        return any(
+            (record.api, record.role, record.message) == ("chat", "assistant", {})
+            and record.digest.startswith(place.digest)
+            for record in await self._record_at(place.position)
+        )
+
+    async def _record_at(self, position: int) -> list[Record]:
+        read = self._store.conversations.records
+        return await read(self._tenant, self._conversation, position, position + 1)
+
+    async def _cursor(self, item_id: str, is_ascending: bool) -> tuple[int, int]:
+        place = await self._place(item_id, "after")
+        if place.position != PINNED:
+            return place.position, place.part
+        # Pinned messages move up when one is deleted. Rather repeat one than skip one.
+        pinned = enumerate(self._conversation.pinned[: place.part + 1])
+        parts = [part for part, record in pinned if record.digest.startswith(place.digest)]
+        return -1, max(parts, default=-1 if is_ascending else place.part)
+
     async def _find(self, item_id: str) -> tuple[ItemPlace, Record, Json]:
         place = await self._place(item_id)
         if place.position == PINNED:
@@ -135,10 +150,7 @@ class Items:
             if records:
                 return place, records[0], items_of(records[0], PINNED, False, place.part)[0]
         else:
-            read = self._store.conversations.records
-            for record in await read(
-                self._tenant, self._conversation, place.position, place.position + 1
-            ):
+            for record in await self._record_at(place.position):
                 for item in items_of(record, place.position, keep_id=not place.digest):
                     if item["id"] == item_id:
                         return place, record, item

@@ -1,43 +1,53 @@
-"""Replaces `item_reference` inputs with the tenant's own stored items. None goes upstream."""
+"""Replaces references in a request with the tenant's own stored items. None goes upstream."""
 
 from gateway.core.ask import Ask
 from gateway.core.conversation import handle_of
 from gateway.core.errors import not_found
 from gateway.core.items import items_of, place_in
 from gateway.core.jsontext import Json
+from gateway.core.replay import is_bare_reasoning, without
 from gateway.store.store import Store
 
 
 async def resolve_references(store: Store, tenant: str, ask: Ask) -> list[Json]:
-    return [
-        await referenced_item(store, tenant, item["id"], ask.conversation, ask.user)
-        if item.get("type") == "item_reference"
-        else item
-        for item in ask.messages
-    ]
+    items = await resolved(store, tenant, ask.messages, ask.conversation, ask.user, "input")
+    # The provider would look these up in the account that all tenants share.
+    return [item for item in items if not (is_bare_reasoning(item) and item.get("id"))]
 
 
-async def referenced_item(
+async def resolved(
+    store: Store, tenant: str, given: list[Json], conversation_id: str, user: str, param: str
+) -> list[Json]:
+    items = []
+    for item in given:
+        id_ = item.get("id") or ""
+        if item.get("type") == "item_reference":
+            if not (found := await _stored(store, tenant, id_, conversation_id, user)):
+                raise not_found("item", id_, param)
+            item = found
+        elif id_ and is_bare_reasoning(item):
+            item = await _stored(store, tenant, id_, conversation_id, user) or item
+        # An id that the gateway made says where the original is, and no provider knows it.
+        items.append(without(item, "id") if place_in(id_) else item)
+    return items
+
+
+async def _stored(
     store: Store, tenant: str, item_id: str, conversation_id: str, user: str
-) -> Json:
-    place = place_in(item_id)
-    handle = handle_of(conversation_id) if place else await store.responses.home_of(tenant, item_id)
-    if handle:
-        position = (
-            place.position
-            if place
-            else (await store.responses.positions_of(tenant, handle, [item_id])).get(item_id)
-        )
-        if position is not None:
-            _, conversation, records, _ = await store.conversations.read(
-                tenant, handle, position, position + 1
-            )
-            if conversation and records and (not user or conversation.user in ("", user)):
-                for item in items_of(records[0], position, keep_id=not place):
-                    if item["id"] == item_id:
-                        return (
-                            {k: v for k, v in item.items() if k != "id"}
-                            if place
-                            else records[0].message
-                        )
-    raise not_found("item", item_id, "input")
+) -> Json | None:
+    if place := place_in(item_id):
+        handle, position = handle_of(conversation_id), place.position
+    else:
+        handle = await store.responses.home_of(tenant, item_id) or ""
+        positions = await store.responses.positions_of(tenant, handle, [item_id])
+        if item_id not in positions:
+            return None
+        position = positions[item_id]
+    _, conversation, records, _ = await store.conversations.read(
+        tenant, handle, position, position + 1
+    )
+    if conversation and records and (not user or conversation.user in ("", user)):
+        for item in items_of(records[0], position, keep_id=not place):
+            if item["id"] == item_id:
+                return item if place else records[0].message
+    return None

@@ -1,5 +1,6 @@
 """Responses replies. The client sees the gateway's response id and state, not the provider's."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -10,6 +11,28 @@ from gateway.core.money import Usage
 from gateway.core.replies.base import BrokenReply, Reply, without_cost
 
 _ENDINGS = ("response.completed", "response.incomplete")
+_IN_A_PART = ("response.content_part.", "response.output_text.", "response.reasoning_text.")
+
+
+class _Numbering:
+    """llama.cpp numbers neither its events nor their items, and the SDKs' helpers need both."""
+
+    def __init__(self) -> None:
+        self.sequence = -1
+        self._items: dict[str, int] = {}
+        self._parts: Counter[str] = Counter()
+
+    def missing_from(self, event: Json) -> Json:
+        kind, number = str(event.get("type")), event.get("sequence_number")
+        self.sequence = number if isinstance(number, int) else self.sequence + 1
+        numbers = {"sequence_number": self.sequence}
+        item = as_object(event.get("item"))
+        if id_ := str(event.get("item_id") or item.get("id") or item.get("call_id") or ""):
+            numbers["output_index"] = self._items.setdefault(id_, len(self._items))
+            self._parts[id_] += kind == "response.content_part.added"
+            if kind.startswith(_IN_A_PART):
+                numbers["content_index"] = max(0, self._parts[id_] - 1)
+        return {name: value for name, value in numbers.items() if name not in event}
 
 
 class ResponsesReply(Reply):
@@ -23,8 +46,12 @@ class ResponsesReply(Reply):
     def _open_text(self) -> list[str]:
         return []
 
+    @cached_property
+    def _numbering(self) -> _Numbering:
+        return _Numbering()
+
     _last_event: Json | None = None
-    _sequence = -1
+    _open_id: object = None
 
     def _is_reply(self) -> bool:
         self.document |= self.identity
@@ -42,10 +69,11 @@ class ResponsesReply(Reply):
 
     def _take(self, payload: Json, event: sse.Event) -> bytes:
         kind, data = payload.get("type"), event.data
-        if isinstance(number := payload.get("sequence_number"), int):
-            self._sequence = number
+        if missing := self._numbering.missing_from(payload):
+            payload |= missing
+            data = encode(payload)
         if isinstance(payload.get("response"), dict):
-            self.document = payload["response"] | self.identity
+            self.document = {"output": []} | payload["response"] | self.identity
             if self.document.get("usage") and kind not in _ENDINGS:
                 self.document["usage"] = without_cost(as_object(self.document["usage"]))
             data = encode(payload | {"response": self.document})
@@ -56,6 +84,7 @@ class ResponsesReply(Reply):
             self.finished = self.closed = True
             return b""
         if kind == "response.output_text.delta":
+            self._open_id = payload.get("item_id")
             self._open_text.append(str(payload.get("delta") or ""))
         elif kind == "response.output_item.done":
             self._done.append(as_object(payload.get("item")))
@@ -68,8 +97,9 @@ class ResponsesReply(Reply):
         if not self.finished:
             self.document["status"] = "incomplete"
             if text := "".join(self._open_text):
-                part = {"type": "output_text", "text": text, "annotations": []}
-                item = {"type": "message", "role": "assistant", "status": "incomplete"}
+                part: Json = {"type": "output_text", "text": text, "annotations": []}
+                item: Json = {"type": "message", "role": "assistant", "status": "incomplete"}
+                item |= {"id": self._open_id} if self._open_id else {}
                 self._done.append(item | {"content": [part]})
 
     def written(self) -> list[Json]:
@@ -91,7 +121,8 @@ class ResponsesReply(Reply):
         # The SDKs raise on `error`; other clients read the fields of an error event.
         fields = {"code": error.code, "message": error.message, "param": error.param}
         return _event(
-            {"type": "error", "sequence_number": self._sequence + 1, **fields} | error.body()
+            {"type": "error", "sequence_number": self._numbering.sequence + 1, **fields}
+            | error.body()
         )
 
     def _usage_fields(self, usage: Usage) -> Json:
@@ -115,8 +146,17 @@ def _events(response: Json) -> Iterator[Json]:
     yield {"type": "response.created", "response": begun}
     for index, item in enumerate(objects_in(response.get("output"))):
         is_message = item.get("type") == "message"
-        empty = item | {"content": []} if is_message else item
+        is_call = item.get("type") == "function_call"
+        empty = item | ({"content": []} if is_message else {"arguments": ""} if is_call else {})
         yield {"type": "response.output_item.added", "output_index": index, "item": empty}
+        if is_call:
+            at, arguments = (
+                {"item_id": item.get("id"), "output_index": index},
+                item.get("arguments"),
+            )
+            kind = "response.function_call_arguments"
+            yield {"type": f"{kind}.delta", **at, "delta": arguments}
+            yield {"type": f"{kind}.done", **at, "name": item.get("name"), "arguments": arguments}
         for number, part in enumerate(objects_in(item.get("content")) if is_message else ()):
             at = {"item_id": item.get("id"), "output_index": index, "content_index": number}
             yield {"type": "response.content_part.added", **at, "part": part | {"text": ""}}
