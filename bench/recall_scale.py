@@ -1,0 +1,87 @@
+"""Time per turn with recall on a short and a very long conversation, and the index's delay."""
+
+import argparse
+import time
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median, quantiles
+
+from bench.replay import Stage, read_locomo, settle, staged
+from gateway.core.jsontext import Json
+from tests.support.servers import eventually
+from tests.support.tenant import Tenant
+
+SIZES = (1000, 100_000)
+TURNS = 200
+PROBES = 50
+
+
+def fill(tenant: Tenant, size: int, source: list[Json]) -> None:
+    """Each copy of a message gets a number, since recall quotes equal messages only once."""
+    messages = (
+        message | {"content": f"{message['content']} #{number}"}
+        for number, message in enumerate(islice(cycle(source), size))
+    )
+    tenant.http.post("/v1/conversations", json={"id": "c", "user": "ann"}).raise_for_status()
+    while items := list(islice(messages, 2000)):
+        tenant.http.post("/v1/conversations/c/items", json={"items": items}).raise_for_status()
+    tenant.post("Hello again.").raise_for_status()
+    settle(tenant)
+
+
+def turn_ms(stage: Stage, tenant: Tenant, question: str) -> float:
+    stage.provider.reset()
+    began = time.perf_counter()
+    tenant.post(question).raise_for_status()
+    elapsed = time.perf_counter() - began
+    settle(tenant)
+    return elapsed * 1000
+
+
+def searchable_ms(tenant: Tenant, word: str) -> float:
+    """From a turn's answer until another conversation of that user recalls it."""
+    fact = f"The code is {word}."
+    tenant.post(fact).raise_for_status()
+    began = time.perf_counter()
+    eventually(lambda: fact in str(tenant.get("conversations/other/context", question=word)))
+    return (time.perf_counter() - began) * 1000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("locomo", type=Path)
+    dialogues = read_locomo(parser.parse_args().locomo)
+    source = [message for dialogue in dialogues for message in dialogue.messages]
+    questions = [question.text for dialogue in dialogues for question in dialogue.questions]
+    with staged() as stage:
+        tenants = {
+            size: stage.tenant(max_tokens=4000, recall_tokens=1000, recall_scope="user")
+            for size in SIZES
+        }
+        for size, tenant in tenants.items():
+            fill(tenant, size, source)
+            tenant.post("Hello.", id="other", user="ann").raise_for_status()
+        # Taking turns spreads the machine's other load over both sizes.
+        times: dict[int, list[float]] = {size: [] for size in SIZES}
+        for question in questions[:: max(1, len(questions) // TURNS)][:TURNS]:
+            for size, tenant in tenants.items():
+                times[size].append(turn_ms(stage, tenant, question))
+        for size, tenant in tenants.items():
+            delays = [searchable_ms(tenant, f"zq{number}x") for number in range(PROBES)]
+            index_bytes = sum(
+                tenant.redis.memory_usage(name, samples=0)
+                for name in tenant.data_keys()
+                if name.endswith(":index")
+            )
+            print(
+                f"{size:7,} messages: turn median {median(times[size]):.1f} ms, "
+                f"p95 {quantiles(times[size], n=20)[-1]:.1f} ms; searchable after median "
+                f"{median(delays):.0f} ms, worst {max(delays):.0f} ms; "
+                f"index {index_bytes / 1e6:.1f} MB"
+            )
+        short, long = (median(times[size]) for size in SIZES)
+        print(f"ratio of medians {long / short:.2f}")
+
+
+if __name__ == "__main__":
+    main()
