@@ -1,0 +1,44 @@
+services:
+  gateway:
+    build: .
+    ports:
+      - 127.0.0.1:8080:8080
+    environment:
+      GATEWAY_REDIS_URL: redis://:${REDIS_PASSWORD:?put one in .env, see docs/docker.md}@redis:6379/0
+      GATEWAY_ADMIN_KEY: ${GATEWAY_ADMIN_KEY:-}  # empty: made on the first start, kept in /data
+      OPENAI_API_KEY: ${OPENAI_API_KEY:-}
+    volumes:
+      - ./config.yaml:/etc/turnkeep/config.yaml:ro
+      - gateway:/data
+    depends_on:
+      redis:
+        condition: service_healthy
+    init: true
+    restart: unless-stopped
+    stop_grace_period: 45s  # above server.grace_s, so that the last commits land
+
+  redis:
+    image: redis:7-bookworm
+    command:
+      - redis-server
+      - --requirepass
+      - ${REDIS_PASSWORD:?put one in .env, see docs/docker.md}
+      - --appendonly
+      - "yes"
+      - --appendfsync
+      - always
+      - --maxmemory-policy
+      - noeviction
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?put one in .env, see docs/docker.md}
+    volumes:
+      - redis:/data
+    healthcheck:
+      test: redis-cli ping | grep -q PONG
+      interval: 2s
+      retries: 60
+    restart: unless-stopped
+
+volumes:
+  gateway:
+  redis:
