@@ -97,7 +97,7 @@ class ResponsesReply(Reply):
         if not self.finished:
             self.document["status"] = "incomplete"
             if text := "".join(self._open_text):
-                part: Json = {"type": "output_text", "text": text, "annotations": []}
+                part = {"type": "output_text", "text": text, "annotations": []}
                 item: Json = {"type": "message", "role": "assistant", "status": "incomplete"}
                 item |= {"id": self._open_id} if self._open_id else {}
                 self._done.append(item | {"content": [part]})
@@ -147,7 +147,8 @@ def _events(response: Json) -> Iterator[Json]:
     for index, item in enumerate(objects_in(response.get("output"))):
         is_message = item.get("type") == "message"
         is_call = item.get("type") == "function_call"
-        empty = item | ({"content": []} if is_message else {"arguments": ""} if is_call else {})
+        to_come: Json = {"content": []} if is_message else {"arguments": ""} if is_call else {}
+        empty = item | to_come
         yield {"type": "response.output_item.added", "output_index": index, "item": empty}
         if is_call:
             at, arguments = (
