@@ -5,9 +5,11 @@ import gc
 import logging
 import os
 import signal
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from types import FrameType
 
 import msgspec
 from litestar import Litestar, Router
@@ -37,6 +39,24 @@ class Boot(msgspec.Struct):
     config: Config
     first_key_hash: str = ""
     supervisor_pid: int = 0
+
+
+class _Grace:
+    """Requests and jobs share one grace time. uvicorn does not say when its signal came."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._began: float | None = None
+        self._uvicorns = signal.signal(signal.SIGTERM, self._begin)
+
+    def _begin(self, number: int, frame: FrameType | None) -> None:
+        self._began = self._began or time.monotonic()
+        if callable(self._uvicorns):
+            self._uvicorns(number, frame)
+
+    @property
+    def left_s(self) -> float:
+        return max(0, self._seconds - (time.monotonic() - self._began if self._began else 0))
 
 
 def create_app(boot: Boot) -> Litestar:
@@ -84,11 +104,11 @@ def worker_app() -> ASGIApp:
 async def _lifespan(app: Litestar) -> AsyncIterator[None]:
     boot: Boot = app.state.boot
     services = app.state.services = Services(boot.config, boot.first_key_hash)
-    background = Background(services)
+    background, grace = Background(services), _Grace(boot.config.server.grace_s)
     await background.start()
     await services.tokenizer.counter_for("")
     if not services.tokenizer.is_exact:
-        log.warning("tiktoken's vocabulary is not available, so history is trimmed by an estimate.")
+        log.warning("Until tiktoken's vocabulary has loaded, history is trimmed by an estimate.")
 
     async def follow_supervisor() -> None:
         if os.getppid() != boot.supervisor_pid:
@@ -102,6 +122,6 @@ async def _lifespan(app: Litestar) -> AsyncIterator[None]:
     finally:
         for _ in range(100):  # calls that the end of the grace time cut short are committing
             await asyncio.sleep(0.05 if services.in_flight else 0)
-        await background.stop(boot.config.server.grace_s)
+        await background.stop(grace.left_s)
         await services.routes.close()
         await services.store.link.close()

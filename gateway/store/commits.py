@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -14,6 +15,9 @@ from gateway.store.leases import Leases
 from gateway.store.link import Link
 from gateway.store.spend import Budget, Payer, Rate
 from gateway.store.spool import Pending, Spool
+
+_WARY_S = 5
+_PATIENCE_S = 0.3  # with the default timeout of 1.5 s, a turn is still refused within 2 s
 
 
 class TurnWrite(msgspec.Struct, kw_only=True):
@@ -32,6 +36,7 @@ class TurnWrite(msgspec.Struct, kw_only=True):
     # The records
     asked: int = 0  # how many come from the request; the reply follows them
     tokens: int = 0
+    asked_tokens: list[int] = []  # of each, in case a late commit has stored the first ones
     anchored: bool = False  # the request resent earlier messages, so its place is known
     exclusive: bool = False  # no other turn may have come between
     repeats_allowed: bool = False  # added by hand, so equal messages are not a resend
@@ -91,7 +96,8 @@ class Commits:
         self._spool = spool
         self._replay_s = replay_s
         self._replaying = asyncio.Lock()
-        self._replayed_at_failure = -1
+        self._is_behind = True
+        self._landed = 0
 
     async def write(self, tenant: str, commit: Commit, reply: bytes, records: list[Record]) -> str:
         """Returns what became of the text, or "pending" if the commit waits on disk."""
@@ -112,38 +118,46 @@ class Commits:
         texts = [blob.decode() for blob in blobs]
         pending = Pending(FORMAT_VERSION, tenant, now, now + self._replay_s, header, texts)
         self._spool.put(commit.call_id, pending)
-        self._replayed_at_failure = -1
+        self._is_behind = True
 
     async def catch_up(self) -> None:
         """After an outage, commits on disk go first, so that the next turn sees them."""
-        if self._replayed_at_failure != self._link.failures:
+        # Soon after a failure, another worker of this host may have left one.
+        while self._is_behind or not self._link.is_up_for(_WARY_S):
+            landed = self._landed
             with suppress(TimeoutError):
-                async with asyncio.timeout(0.3):  # the background replay goes on from there
-                    await self.replay(unless_caught_up=True)
+                async with asyncio.timeout(_PATIENCE_S):
+                    return await self.replay()
+            if landed == self._landed:
+                break  # Redis hangs; the background replay goes on from here
+        return None
 
-    async def replay(self, *, unless_caught_up: bool = False) -> None:
+    async def replay(self) -> None:
         """Land what waits on disk, oldest first. Workers may race here; the markers settle it."""
         async with self._replaying:
-            if unless_caught_up and self._replayed_at_failure == self._link.failures:
-                return
-            failures, unreachable = self._link.failures, set[str]()
-            for path in self._spool.waiting():
-                pending = self._spool.read(path)
-                if pending is None or pending.tenant in unreachable:
-                    continue
-                if time.time() > min(pending.replay_until, pending.made_at + self._replay_s):
-                    self._spool.set_aside(
-                        path, "it is older than the marker that makes it land once"
-                    )
-                    continue
-                try:
-                    await self._link.run(
-                        "commit", pending.tenant, pending.commit, 1, *pending.blobs
-                    )
-                except StoreUnavailable:
-                    unreachable.add(pending.tenant)  # on a cluster, other shards may be well
-                except GatewayError:
-                    self._spool.set_aside(path, "Redis refused it")
-                else:
-                    path.unlink(missing_ok=True)
-            self._replayed_at_failure = failures
+            waiting, unreachable = self._spool.waiting(), set[str]()
+            self._is_behind = bool(waiting)
+            for path in waiting:
+                if (tenant := self._spool.tenant_of(path)) not in unreachable:
+                    try:
+                        await self._land(path)
+                    except StoreUnavailable:
+                        unreachable.add(tenant)  # on a cluster, other shards may be well
+            self._is_behind = bool(unreachable)
+
+    async def _land(self, path: Path) -> None:
+        pending = self._spool.read(path)
+        if pending is None:
+            return
+        if time.time() > min(pending.replay_until, pending.made_at + self._replay_s):
+            self._spool.set_aside(path, "it is older than the marker that makes it land once")
+            return
+        try:
+            await self._link.run("commit", pending.tenant, pending.commit, 1, *pending.blobs)
+        except StoreUnavailable:
+            raise
+        except GatewayError:
+            self._spool.set_aside(path, "Redis refused it")
+        else:
+            path.unlink(missing_ok=True)
+            self._landed += 1

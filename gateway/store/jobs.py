@@ -20,7 +20,9 @@ class Jobs:
 
     async def tenants_to_sweep(self, round_s: float) -> list[str]:
         """Every tenant, for the one worker that gets this round. None for the others."""
-        if not await self._link.command("SET", SWEEPER, "", "NX", "PX", int(round_s * 900)):
+        # Through the script, which a full Redis still runs.
+        claim = ("SET", "", "NX", "PX", int(round_s * 900))
+        if not await self._link.run_at("command", SWEEPER, *claim):
             return []
         return [tenant.decode() for tenant in await self._link.command("SMEMBERS", USAGE_TENANTS)]
 

@@ -7,6 +7,8 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 from redis import exceptions
@@ -23,6 +25,7 @@ from gateway.store.scripts import script
 
 Argument = str | bytes | int | float
 Command = tuple[Argument, ...]
+Batch = list[tuple[list[bytes], asyncio.Future[Any]]]
 
 log = logging.getLogger("gateway")
 
@@ -75,9 +78,12 @@ class Link(ABC):
         if isinstance(error, exceptions.ResponseError) and "script:" in str(error):
             log.error("A Redis script failed: %s", error)
             return GatewayError(500, "Redis refused a step of this request.", "store_error")
+        self._note_failure()
+        return StoreUnavailable(f"Redis is unavailable ({type(error).__name__}). Try again.")
+
+    def _note_failure(self) -> None:
         self.failures += 1
         self._failed_at = time.monotonic()
-        return StoreUnavailable(f"Redis is unavailable ({type(error).__name__}). Try again.")
 
 
 class BatchingLink(Link):
@@ -87,14 +93,16 @@ class BatchingLink(Link):
         super().__init__(timeout_s)
         self._pool = pool
         self._connection: Any = pool.make_connection()  # type: ignore[no-untyped-call]
-        self._waiting: list[tuple[Command, asyncio.Future[Any]]] = []
+        self._waiting: Batch = []
         self._pump: asyncio.Task[None] | None = None
         self._last_used = 0.0
+        self._must_reconnect = False
 
     async def _send(self, command: Command) -> Any:
         loop = asyncio.get_running_loop()
         future = loop.create_future()
-        self._waiting.append((command, future))
+        # Packed here, so that an argument which cannot be encoded fails no one else's command.
+        self._waiting.append((self._connection.pack_command(*command), future))
         if self._pump is None:
             self._pump = loop.create_task(self._drain())
         return await future
@@ -115,10 +123,13 @@ class BatchingLink(Link):
         finally:
             self._pump = None
 
-    async def _exchange(self, batch: list[tuple[Command, asyncio.Future[Any]]]) -> None:
+    async def _exchange(self, batch: Batch) -> None:
         connection, loop = self._connection, asyncio.get_running_loop()
-        packed = b"".join([piece for c, _ in batch for piece in connection.pack_command(*c)])
+        packed = b"".join([piece for pieces, _ in batch for piece in pieces])
         async with asyncio.timeout(self.timeout_s + len(packed) / 10_000_000):
+            if self._must_reconnect:
+                self._must_reconnect = False
+                await connection.disconnect(nowait=True)
             if connection.is_connected and loop.time() - self._last_used > 0.02:
                 await self._drop_if_closed()
             if not connection.is_connected:
@@ -128,6 +139,8 @@ class BatchingLink(Link):
                 try:
                     reply = await connection.read_response()
                 except exceptions.ResponseError as error:
+                    # A master was demoted. Its address may by now lead to the new one.
+                    self._must_reconnect |= isinstance(error, exceptions.ReadOnlyError)
                     if not future.done():
                         future.set_exception(error)
                 else:
@@ -156,8 +169,12 @@ class SentinelLink(BatchingLink):
             master = await self._pool.get_master_address()  # type: ignore[no-untyped-call]
         except _FAILURES:
             return
-        if master != (self._connection.host, self._connection.port):
-            await self._connection.disconnect(nowait=True)
+        connection = self._connection
+        if connection.is_connected and master != (connection.host, connection.port):
+            if not self._must_reconnect:
+                log.warning("Sentinel names a new master, %s:%s.", *master)
+            self._must_reconnect = True  # between batches, so that none loses its replies
+            self._note_failure()
 
     async def close(self) -> None:
         await super().close()
@@ -166,20 +183,43 @@ class SentinelLink(BatchingLink):
 
 
 class ClusterLink(Link):
-    CONNECTIONS = 64
+    CONNECTIONS = 64  # to each master, so that one which hangs cannot take them all
 
     def __init__(self, cluster: RedisCluster, timeout_s: float) -> None:
         super().__init__(timeout_s)
         self._cluster = cluster
-        self._free = asyncio.Semaphore(self.CONNECTIONS)
+        self._free: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(self.CONNECTIONS)
+        )
+        self._mapped_at_failure = 0
 
     async def command(self, name: str, first_key: str, *arguments: Argument) -> Any:
         # Through a script, because the cluster client reshapes the replies of plain commands.
         return await self.run_at("command", first_key, name, *arguments)
 
     async def _send(self, command: Command) -> Any:
-        async with asyncio.timeout(self.timeout_s), self._free:
-            return await self._cluster.execute_command(*command)
+        """Straight to the slot's master. The client's own routing may stop to ask a hung node for
+        the map, and it follows ASK, which would run a script on half of a moving tenant's keys.
+        """
+        slot, slots = self._cluster.keyslot(command[3]), self._cluster.nodes_manager
+        async with asyncio.timeout(self.timeout_s):
+            if not slots.slots_cache:
+                await self._cluster.initialize()
+            while True:
+                master = slots.get_node_from_slot(slot)
+                try:
+                    async with self._free[master.name]:
+                        return await master.execute_command(*command)
+                except exceptions.MovedError as moved:
+                    await slots.move_slot(moved)
+
+    async def follow_failover(self) -> None:
+        """After any failure, read the map again: a dead or hung master sends no redirect."""
+        if self._mapped_at_failure != (failures := self.failures):
+            with suppress(*_FAILURES):
+                async with asyncio.timeout(self.timeout_s):
+                    await self._cluster.nodes_manager.initialize()
+                self._mapped_at_failure = failures
 
     async def close(self) -> None:
         await self._cluster.aclose()

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -10,6 +12,8 @@ from gateway.store.files import write_private
 from gateway.store.keys import FORMAT_VERSION
 
 log = logging.getLogger("gateway")
+
+_LONGEST_WRITE_S = 600
 
 
 class Pending(msgspec.Struct):
@@ -29,11 +33,22 @@ class Spool:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def put(self, call_id: str, pending: Pending) -> None:
-        name = f"{int(pending.made_at * 1e6):017d}-{call_id}.json"
+        name = f"{int(pending.made_at * 1e6):017d}-{call_id}.{pending.tenant}.json"
         write_private(self._folder / name, msgspec.json.encode(pending))
 
     def waiting(self) -> list[Path]:
-        return sorted(self._folder.glob("*.json"))
+        return sorted(self._folder.glob("*.json"), key=str)
+
+    @staticmethod
+    def tenant_of(path: Path) -> str:
+        return path.stem.rpartition(".")[2]
+
+    def remove_drafts(self) -> None:
+        """A worker that is killed as it writes leaves a draft, and the draft holds text."""
+        for draft in self._folder.glob("*.tmp"):
+            with suppress(FileNotFoundError):
+                if time.time() - draft.stat().st_mtime > _LONGEST_WRITE_S:
+                    draft.unlink()
 
     def count_set_aside(self) -> int:
         return len(os.listdir(self._aside))

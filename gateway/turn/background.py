@@ -20,6 +20,7 @@ _JOBS: dict[str, Callable[[Services, str, str], Awaitable[float | None]]] = {
     "alert": send_alert,
 }
 _POLL_S = 0.25
+_LAST_WRITES_S = 3
 _AT_ONCE = 64  # jobs of one kind
 _MOST_WAITING = 10_000  # past this, a job stays queued in Redis for a later sweep
 
@@ -60,10 +61,11 @@ class Background:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         self._services.catalogue.stop()
-        with suppress(StoreUnavailable):
-            await self._replay()
-            await self._store.leases.beat()
-            await self._services.directory.save_last_used()
+        with suppress(StoreUnavailable, TimeoutError):
+            async with asyncio.timeout(_LAST_WRITES_S):
+                await self._replay()
+                await self._store.leases.beat()
+                await self._services.directory.save_last_used()
 
     def every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:
@@ -119,6 +121,7 @@ class Background:
             await self._store.commits.replay()
 
     async def _sweep(self) -> None:
+        self._store.spool.remove_drafts()
         # Just after an outage, live workers must renew their holds before any is called lost.
         if self._services.directory.newer_format or not self._store.link.is_up_for(self._sweep_s):
             return
