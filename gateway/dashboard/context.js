@@ -30,8 +30,9 @@ export function contextCard(conversation, context) {
     h("ul.legend", stretches.map(([tone, label, size]) =>
       h(`li.${tone}`, `${plural(size, "message")} ${label}`))),
     h("p", context.cut.explanation),
-    note(`${plural(tokens.total, "token")} would go to the model “${model}” before the next question`,
-      parts.length ? `: ${parts.join(", ")}.` : "."));
+    note(`Besides its question, the next turn to “${model}” carries `,
+      plural(tokens.total, "token"),
+      parts.length ? ` (${parts.join(", ")}).` : "."));
 }
 
 export function questionCard(path) {

@@ -16,6 +16,6 @@ export const reload = () => dispatchEvent(new Event("hashchange"));
 
 export function go(view, params) {
   const target = link(view, params);
-  if (target === location.hash) reload();
-  else location.hash = target;
+  if (target !== location.hash) history.pushState(null, "", target);
+  reload();
 }
