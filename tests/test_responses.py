@@ -82,6 +82,15 @@ def test_branches_stay_apart(tenant, provider, named):
     assert tenant.sdk.responses.retrieve(right.id).output_text == "A3"
 
 
+def test_erasing_a_user_erases_their_branches(tenant, redis_server):
+    secret = f"secret of {tenant.id}"
+    ask(tenant, "U2", ask(tenant, secret, conversation="c", user="ann"))
+    tenant.sdk.conversations.delete("c")
+    assert secret in redis_server.dump()
+    tenant.http.delete("/v1/users/ann").raise_for_status()
+    assert secret not in redis_server.dump()
+
+
 def test_a_chain_is_trimmed_and_stays_whole(new_tenant, provider):
     tenant, chain = new_tenant(history={"max_tokens": 100}), [None]
     for number in range(10):
@@ -282,6 +291,16 @@ def test_responses_go_on_in_chat_in_the_middle_of_a_tool_round(tenant, provider)
         T("x"),
         T("y"),
     ]
+
+
+def test_files_carry_over_both_ways(tenant, provider):
+    file = {"filename": "a.pdf", "file_data": "data:application/pdf;base64,AAAA"}
+    in_chat, as_item = [{"type": "file", "file": file}], [{"type": "input_file", **file}]
+    tenant.chat(U(in_chat))
+    ask(tenant, [U(as_item)], conversation="c")
+    assert provider.last.body["input"][0]["content"] == as_item
+    tenant.chat("U3")
+    assert provider.last.body["messages"][2] == U(in_chat)
 
 
 def test_a_result_must_answer_a_call(tenant, provider):
