@@ -6,6 +6,7 @@ import msgspec
 
 from gateway.core.conversation import Conversation, Kind, SavedResponse, SummaryOrder, handle_of
 from gateway.core.errors import StoreUnavailable, invalid, not_found
+from gateway.core.jsontext import encode
 from gateway.core.messages import Record, chain, record_of, title_of
 from gateway.core.render import ends_in_stray_result
 from gateway.core.settings import History as Settings
@@ -190,7 +191,7 @@ class History(Memory):
             document = {k: v for k, v in call.reply.document.items() if k != "output"}
             sizes = (len(thread.inherited), len(thread.asked), len(replies))
             saved = SavedResponse(self.ask.request_id, *sizes, thread.pinned, document)
-            turn.response_id, turn.response = document["id"], msgspec.json.encode(saved).decode()
+            turn.response_id, turn.response = document["id"], encode(saved).decode()
         return write, records
 
     async def _reply_records(self, call: Call) -> list[Record]:
@@ -278,6 +279,7 @@ def turn_write(
         kept_tokens=thread.kept_tokens,
         asked=len(thread.asked),
         tokens=sum(record.tokens for record in records),
+        asked_tokens=[record.tokens for record in thread.asked],
         anchored=thread.is_anchored,
         exclusive=thread.is_exclusive,
         fields=encode_fields(**thread.changed_fields()),

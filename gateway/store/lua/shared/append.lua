@@ -15,6 +15,17 @@ local function already_held(messages, turn, first)
   return turn.anchored or string.sub(stored[compared], 37, 38) == '""'
 end
 
+-- A resent transcript may open with whole turns whose own commits have landed since the load.
+local function landed_since_load(messages, turn, first)
+  local landed = 0
+  if turn.asked == 0 or turn.repeats_allowed then return landed end
+  for i, record in ipairs(call('LRANGE', messages, turn.keep, turn.keep + turn.asked - 1)) do
+    if digest(record) ~= digest(ARGV[first + i - 1]) then break end
+    if string.sub(record, 37, 38) ~= '""' then landed = i end
+  end
+  return landed
+end
+
 local function refusal(c, stored, first, late)
   local turn = c.turn
   if c.created_us ~= '0' and stored.created_us ~= c.created_us then return 'deleted' end
@@ -67,7 +78,10 @@ local function append(c, first, late)
   end
   if turn.keep < turn.length then rewind(handle, stored, turn) end
 
-  local start, head = tonumber(stored.length), stored.head
+  local start, head, landed = tonumber(stored.length), stored.head, 0
+  if start > turn.keep then landed = landed_since_load(key('messages', handle), turn, first) end
+  for i = 1, landed do turn.tokens = turn.tokens - turn.asked_tokens[i] end
+  first = first + landed
   for i = first, #ARGV do head = redis.sha1hex(head .. digest(ARGV[i])) end
   push_all(key('messages', handle), ARGV, first, #ARGV)
   call('HSET', conversation, 'length', start + #ARGV - first + 1, 'head', head,
@@ -76,11 +90,13 @@ local function append(c, first, late)
   if turn.title ~= '' then call('HSETNX', conversation, 'title', turn.title) end
 
   for item, offset in pairs(turn.item_ids) do
-    call('HSET', key('item_ids', handle), item, start + offset)
+    local position = offset < landed and turn.keep + offset or start - landed + offset
+    call('HSET', key('item_ids', handle), item, position)
     call('SET', key('item', item), handle, 'PX', whole(turn.item_ttl_ms))
   end
   if turn.response_id ~= '' then
-    call('HSET', key('responses', handle), turn.response_id, start .. ' ' .. turn.response)
+    call('HSET', key('responses', handle), turn.response_id,
+      (start - landed) .. ' ' .. turn.response)
   end
   for _, job in ipairs(turn.jobs) do enqueue(job) end
   set_lifetime(handle, place, stored.user_handle, turn.ttl_ms)
