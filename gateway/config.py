@@ -37,9 +37,9 @@ class _Loader(yaml.SafeLoader):
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        names = [name.value for name, _ in node.value]
+        first: dict[str, yaml.Node] = {}
         for name, _ in node.value:
-            if names.count(name.value) > 1:
+            if first.setdefault(str(name.value), name) is not name:
                 raise yaml.MarkedYAMLError(
                     None, None, f"{name.value} is set twice", name.start_mark
                 )

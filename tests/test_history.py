@@ -96,7 +96,7 @@ def test_append_read_and_off(tenant, provider):
 
 def test_a_front_end_regenerates_and_asks_for_a_title(tenant, provider):
     tenant.chat("U1", id=None, headers=WEBUI)
-    tenant.chat("U1", id=None, headers=WEBUI)
+    tenant.chat("U1", id=None, headers=WEBUI | {"x-openwebui-task": "{{TASK}}"})
     tenant.chat("Give this chat a title", id=None, headers=WEBUI)
     assert provider.last.texts == ["Give this chat a title"]
     tenant.chat("Tag it", A("how?"), "so", id=None, headers=WEBUI | {"x-openwebui-task": "tags"})

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 from litestar import Response, delete, get, patch, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import Stream
 from msgspec import UNSET, UnsetType
 
@@ -52,7 +52,7 @@ async def list_tenants(request: GatewayRequest) -> Page[TenantView]:
 
 
 @post("/tenants")
-async def create_tenant(request: GatewayRequest, data: NewTenant) -> TenantView:
+async def create_tenant(request: GatewayRequest, data: JSONBody[NewTenant]) -> TenantView:
     return await Tenants(request.services).create(data.id, data)
 
 
@@ -63,7 +63,7 @@ async def retrieve_tenant(request: GatewayRequest, tenant_id: FromPath[str]) -> 
 
 @patch(TENANT)
 async def change_tenant(
-    request: GatewayRequest, tenant_id: FromPath[str], data: TenantChange
+    request: GatewayRequest, tenant_id: FromPath[str], data: JSONBody[TenantChange]
 ) -> TenantView:
     """Change, suspend or resume a tenant. Every worker obeys within a second."""
     return await Tenants(request.services).change(tenant_id, msgspec.to_builtins(data))
@@ -83,7 +83,7 @@ async def list_keys(request: GatewayRequest, tenant_id: FromPath[str]) -> Page[K
 
 @post(f"{TENANT}/keys")
 async def issue_key(
-    request: GatewayRequest, tenant_id: FromPath[str], data: KeySettings | None = None
+    request: GatewayRequest, tenant_id: FromPath[str], data: JSONBody[KeySettings | None] = None
 ) -> KeyView:
     """The reply holds the secret, which is never shown again."""
     return await Tenants(request.services).issue_key(tenant_id, data or KeySettings())
@@ -91,7 +91,10 @@ async def issue_key(
 
 @patch(KEY)
 async def change_key(
-    request: GatewayRequest, tenant_id: FromPath[str], key_id: FromPath[str], data: KeyChange
+    request: GatewayRequest,
+    tenant_id: FromPath[str],
+    key_id: FromPath[str],
+    data: JSONBody[KeyChange],
 ) -> KeyView:
     return await Tenants(request.services).change_key(tenant_id, key_id, msgspec.to_builtins(data))
 
@@ -128,7 +131,7 @@ async def export_conversations(request: GatewayRequest, user: FromQuery[str] = "
 
 @post("/import", status_code=200, max_body_mb=MAX_LINE_MB, max_values=MAX_LINE_VALUES)
 async def import_conversation(
-    request: GatewayRequest, data: Exported, replace: FromQuery[bool] = False
+    request: GatewayRequest, data: JSONBody[Exported], replace: FromQuery[bool] = False
 ) -> Json:
     """Store one exported conversation. If its id is taken, it is skipped unless `replace`."""
     return {

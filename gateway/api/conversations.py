@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 from litestar import delete, get, post
-from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from msgspec import UNSET, Meta, UnsetType
 
 from gateway.api.http import GatewayRequest
@@ -35,7 +35,7 @@ ONE = "/conversations/{conversation_id:str}"
 
 class NewConversation(msgspec.Struct):
     items: list[Any] | None = None
-    metadata: Metadata | None = None
+    metadata: JSONBody[Metadata | None] = None
     id: str | None = None
     title: Label | None = None
     user: str | None = None
@@ -43,7 +43,7 @@ class NewConversation(msgspec.Struct):
 
 
 class ConversationChange(msgspec.Struct, forbid_unknown_fields=True):
-    metadata: Metadata | UnsetType | None = UNSET
+    metadata: JSONBody[Metadata] | UnsetType | None = UNSET
     title: Label | UnsetType = UNSET
     status: Status | UnsetType = UNSET
     user: Label | UnsetType | None = UNSET
@@ -55,7 +55,7 @@ class NewItems(msgspec.Struct):
 
 @post("/conversations", status_code=200)
 async def create_conversation(
-    request: GatewayRequest, data: NewConversation | None = None
+    request: GatewayRequest, data: JSONBody[NewConversation | None] = None
 ) -> ConversationView:
     """Create a conversation, with a generated id unless one is given."""
     data, services, caller = data or NewConversation(), request.services, request.caller
@@ -99,7 +99,7 @@ async def retrieve_conversation(
 
 @post(ONE, status_code=200)
 async def update_conversation(
-    request: GatewayRequest, conversation_id: FromPath[str], data: ConversationChange
+    request: GatewayRequest, conversation_id: FromPath[str], data: JSONBody[ConversationChange]
 ) -> ConversationView:
     """Replace its metadata, rename it, archive it, or bind it to another end user."""
     known, changes = await _named(request, conversation_id), msgspec.to_builtins(data)
@@ -125,7 +125,7 @@ async def delete_conversation(request: GatewayRequest, conversation_id: FromPath
 
 @post(f"{ONE}/items", status_code=200)
 async def create_items(
-    request: GatewayRequest, conversation_id: FromPath[str], data: NewItems
+    request: GatewayRequest, conversation_id: FromPath[str], data: JSONBody[NewItems]
 ) -> Page[Json]:
     known, at_us = await _load(request, decoded_id(conversation_id, "conversation_id"))
     added = await Items(request.services, request.caller, known).add(data.items, at_us)

@@ -1,5 +1,6 @@
 """The one place where an exception becomes a response, in OpenAI's shape."""
 
+import asyncio
 import logging
 from typing import Any
 
@@ -25,9 +26,11 @@ def error_response(request: Request[Any, Any, Any], exception: Exception) -> Res
     )
 
 
-def as_gateway_error(request: Request[Any, Any, Any], exception: Exception) -> GatewayError:
+def as_gateway_error(request: Request[Any, Any, Any], exception: BaseException) -> GatewayError:
     if isinstance(exception, GatewayError):
         return exception
+    if isinstance(exception, asyncio.CancelledError):  # the grace time has run out
+        return GatewayError(503, "The gateway is stopping. Try again.", "shutting_down")
     if isinstance(exception, NotFoundException | MethodNotAllowedException):
         route = f"{request.method} {request.scope['path'][:200]}"
         message = f"The gateway does not support {route}. It supports {_SUPPORTED}."

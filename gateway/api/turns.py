@@ -1,5 +1,6 @@
 """The routes that call a model."""
 
+import asyncio
 import time
 from functools import partial
 from urllib.parse import unquote
@@ -60,7 +61,7 @@ async def _serve(
             status = 200
         if not client.started:
             raise GatewayError(_CLIENT_LEFT, "The client left.")
-    except Exception as exception:
+    except (Exception, asyncio.CancelledError) as exception:
         error = as_gateway_error(request, exception)
         status = error.status
         if not client.started:

@@ -132,8 +132,9 @@ def _read_naming(ask: Ask, headers: Mapping[str, str], history: History) -> None
         mode = "replace" if mode == "auto" else mode
     elif history.conversation_from_user and ask.user:
         ask.conversation = USER_NAMESPACE + ask.user
-    if headers.get(history.task_header.lower()):
-        mode = "off"  # a front end's own errand, such as asking for a title
+    # A front end's own errand, such as a title. An older one leaves its placeholder unfilled.
+    if headers.get(history.task_header.lower(), "") not in ("", "{{TASK}}"):
+        mode = "off"
     ask.mode = _choice(headers, "X-History-Mode", get_args(Mode)) or mode
 
 

@@ -44,7 +44,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     def silent(self) -> bool:
         """Deleted, or a reply that says nothing: it keeps its place but enters no prompt."""
         message = self.message
-        if self.role != "assistant" or message.get("content"):
+        if not message or self.role != "assistant" or message.get("content"):
             return not message
         return is_message(message) and not any(
             message.get(name) for name in ("tool_calls", "function_call", "refusal", "audio")

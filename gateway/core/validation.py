@@ -1,6 +1,7 @@
 """Turns plain data into typed values, or into an error with the full path and the fix."""
 
 import difflib
+import re
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -9,6 +10,16 @@ import msgspec
 from gateway.core.errors import invalid
 
 T = TypeVar("T")
+
+_KINDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "decimal": "an amount",
+    "str": "text",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "an object of names and values",
+}
 
 
 def convert(value: Any, kind: type[T], path: str = "") -> T:
@@ -19,7 +30,16 @@ def convert(value: Any, kind: type[T], path: str = "") -> T:
         _blame_a_part(value, kind, path)
         if get_origin(kind) is Literal:
             raise invalid(path, f"must be one of {', '.join(get_args(kind))}") from None
-        raise invalid(path or None, str(error).replace("`", "")) from None
+        raise invalid(path or None, _in_plain_words(str(error))) from None
+
+
+def _in_plain_words(problem: str) -> str:
+    expected = re.match(r"Expected `(\w+)[^`]*`(.*?)(, got .*)?$", problem)
+    if expected and expected[1] in _KINDS:
+        return f"must be {_KINDS[expected[1]]}{expected[2]}"
+    if problem.startswith("Invalid decimal"):
+        return "must be an amount such as 2.50, with no currency sign or separators"
+    return problem.replace("`", "")
 
 
 def _blame_a_part(value: Any, kind: Any, path: str) -> None:

@@ -22,7 +22,7 @@ from gateway.store.files import write_private
 log = logging.getLogger("gateway")
 
 DASHBOARD_ACL = (
-    "%R~gw:usage:* resetchannels -@all +@hash +@set +@stream -@write "
+    "%R~gw:usage:* resetchannels -@all +@hash +@set +@stream -@write -sort_ro "
     "+exists +type +ttl +ping +select"
 )
 # `read` returns when the gateway's end of the pipe closes, however the gateway ends.
@@ -52,6 +52,7 @@ def private_redis(data_dir: Path) -> Iterator[Access]:
         raise StartupError(f"No redis-server is on the PATH. Set redis.url, or run: {install}")
     folder = data_dir / "redis"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / "lock").touch(0o600)
     with open(folder / "lock", "w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -4,6 +4,7 @@ It still answers a repeated Idempotency-Key. `History` adds conversations.
 """
 
 import asyncio
+import math
 import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -152,7 +153,9 @@ class Memory:
         return None
 
     def _keep_attempt(self, name: str, reply_ttl_ms: int) -> None:
-        self._attempts[name] = reply_ttl_ms
+        # A reply kept for retries is text, so it must not outlive its conversation.
+        ttl_days = self.caller.history.ttl_days or math.inf
+        self._attempts[name] = math.ceil(min(reply_ttl_ms, ttl_days * 86_400_000))
         self.services.store.leases.of(self.caller.tenant).attempts.add((name, self._mark))
 
     def _drop_attempts(self, names: list[str]) -> None:
