@@ -106,6 +106,7 @@ class Provider:
     def reset(self):
         self.received, self.refused, self.bill = [], [], []
         self.plans = deque()
+        self.documents, self.fetched = {}, []  # for other paths: webhooks and price lists
         self.rule = lambda body: None  # may return a Plan for a request; it comes before `plans`
 
     def then(self, *plans):
@@ -143,6 +144,9 @@ class Provider:
             names = ["gpt-4o-mini", "gpt-6-sol", "other"]
             return web.json_response({"data": [{"id": name} for name in names]})
         headers = {name.lower(): value for name, value in request.headers.items()}
+        if request.path in self.documents:
+            self.fetched.append((headers, await request.read()))
+            return web.json_response(self.documents[request.path])
         received = Received(request.path_qs, headers, await request.json())
         self.received.append(received)
         try:

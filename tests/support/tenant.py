@@ -1,6 +1,7 @@
 """A tenant as the tests use it, and short ways to write messages."""
 
 import secrets
+import socket
 from urllib.parse import quote
 
 from tests.support.provider import PRICE, PROVIDER_KEY
@@ -58,12 +59,21 @@ class Tenant:
     """Made through the admin API, with one key."""
 
     def __init__(self, gateway, redis_client, **settings):
-        self.gateway, self.redis = gateway, redis_client
-        self.id = "t" + secrets.token_hex(6)
-        self.admin_path = f"/admin/tenants/{self.id}"
-        gateway.admin.post("/admin/tenants", json={"id": self.id} | settings).raise_for_status()
-        self.key = self.new_key()["key"]
-        self.http, self.sdk = gateway.http(self.key), gateway.sdk(self.key)
+        id_ = "t" + secrets.token_hex(6)
+        gateway.admin.post("/admin/tenants", json={"id": id_} | settings).raise_for_status()
+        key = gateway.admin.post(f"/admin/tenants/{id_}/keys").json()["key"]
+        self._connect(gateway, redis_client, id_, key)
+
+    @classmethod
+    def existing(cls, gateway, redis_client, id_, key):
+        tenant = cls.__new__(cls)
+        tenant._connect(gateway, redis_client, id_, key)
+        return tenant
+
+    def _connect(self, gateway, redis_client, id_, key):
+        self.gateway, self.redis, self.id, self.key = gateway, redis_client, id_, key
+        self.admin_path = f"/admin/tenants/{id_}"
+        self.http, self.sdk = gateway.http(key), gateway.sdk(key)
 
     def new_key(self, **settings):
         return (
@@ -90,6 +100,16 @@ class Tenant:
             extra_headers=_headers(id, mode, headers),
             **body,
         )
+
+    def raw_request(self, body, announced=None):
+        """A chat request on a socket that the test reads and closes when it likes."""
+        connection = socket.create_connection(("127.0.0.1", self.gateway.port), timeout=30)
+        head = (
+            f"POST /v1/chat/completions HTTP/1.1\r\nHost: gateway\r\nX-Conversation-Id: c\r\n"
+            f"Authorization: Bearer {self.key}\r\nContent-Length: {announced or len(body)}\r\n\r\n"
+        )
+        connection.sendall(head.encode() + body)
+        return connection
 
     def get(self, path, **params):
         return self.http.get(f"/v1/{path}", params=params).raise_for_status().json()

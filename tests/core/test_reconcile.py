@@ -1,0 +1,80 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.core.messages import chain, record_of
+from gateway.core.reconcile import reconcile, reconcile_by_hash
+from tests.core.strategies import records, transcripts
+from tests.support.tenant import A, U, calls
+
+
+def after(mode, stored_messages, request_messages):
+    stored, request = records(stored_messages, stored=True), records(request_messages)
+    outcome = reconcile_by_hash(mode, request, len(stored), chain(stored))
+    keep, skip, _ = outcome or reconcile(mode, request, len(stored), stored, stored)
+    return stored_messages[:keep] + request_messages[skip:]
+
+
+@given(transcripts(), st.data())
+def test_any_resent_window_adds_only_the_new_message(stored, data):
+    window = stored[data.draw(st.integers(0, len(stored))) :]
+    assert after("auto", stored, [*window, U("yes")]) == [*stored, U("yes")]
+
+
+@given(transcripts(), transcripts(min_turns=1))
+def test_replace_leaves_exactly_the_request(stored, request):
+    assert after("replace", stored, request) == request
+
+
+@given(transcripts(), transcripts(min_turns=1))
+def test_append_adds_everything(stored, request):
+    assert after("append", stored, request) == stored + request
+
+
+@given(transcripts(), transcripts(min_turns=1))
+def test_auto_never_loses_the_newest_question(stored, request):
+    assert after("auto", stored, [*request, U("new")])[-1] == U("new")
+
+
+@given(st.integers(2, 10), st.data())
+def test_an_edit_replaces_what_followed(turns, data):
+    stored = [message for n in range(turns) for message in (U(f"U{n}"), A(f"A{n}"))]
+    edited = [*stored[: 2 * data.draw(st.integers(1, turns - 1))], U("edited")]
+    assert after("auto", stored, edited) == edited
+
+
+def digest(message):
+    return record_of(message, "chat").digest
+
+
+def test_messages_match_by_meaning():
+    dumped = {
+        "content": "Hi",
+        "refusal": None,
+        "annotations": [],
+        "tool_calls": None,
+        "role": "assistant",
+    }
+    assert digest(dumped) == digest(A("Hi\n")) == digest(A([{"type": "text", "text": "Hi"}]))
+    respaced = calls("x") | {"content": ""}
+    respaced["tool_calls"][0]["function"]["arguments"] = '{"q":1}'
+    assert digest(respaced) == digest(calls("x"))
+
+
+def test_different_messages_differ():
+    def picture(url):
+        return U([{"type": "text", "text": "Hi"}, {"type": "image_url", "image_url": {"url": url}}])
+
+    different = [
+        U("Hi"),
+        A("Hi"),
+        U("Hi") | {"name": "ann"},
+        picture("a"),
+        picture("b"),
+        calls("x"),
+        calls("y"),
+    ]
+    assert len(set(map(digest, different))) == len(different)
+
+
+def test_digests_are_part_of_the_stored_format():
+    assert chain(records([U("Hi"), calls("x")])) == "c12df8146ad270bc0ba30f7ffab16763f5c32898"
