@@ -1,0 +1,113 @@
+"""config.yaml, as people write it."""
+
+import re
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from gateway.config import load_config
+from gateway.core import settings
+from gateway.core.errors import StartupError
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    for name in ("OPENAI_API_KEY", "GATEWAY_ADMIN_KEY", "GATEWAY_REDIS_URL", "UNSET"):
+        monkeypatch.delenv(name, raising=False)
+
+    def from_text(text, encoding="utf-8"):
+        (tmp_path / "config.yaml").write_bytes(text.encode(encoding))
+        return load_config(tmp_path / "config.yaml")
+
+    return from_text
+
+
+def test_the_shipped_file_works_as_it_is_and_with_its_examples(load, monkeypatch):
+    text = (ROOT / "config.yaml").read_text()
+    shipped = load(text)
+    assert (shipped.history.max_tokens, list(shipped.models), shipped.admin_key) == (
+        16_000,
+        ["echo"],
+        None,
+    )
+    for name in ("OPENAI_API_KEY", "ACME_KEY", "ACME_BATCH_KEY"):
+        monkeypatch.setenv(name, name)
+    assert load(text).models["*"].upstream == "openai"
+    full = load(re.sub(r"^( *)# (?= |[a-z_]+:)", r"\1", text, flags=re.MULTILINE))
+    assert full.tenants["acme"].keys[1].history == {"mode": "off"}
+    assert full.models["small"].price.input == Decimal("0.10")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_scalars_mean_what_was_typed(load, monkeypatch, tmp_path, encoding):
+    monkeypatch.setenv("PORT", "9000")
+    text = """
+        server: {port: "${PORT}", host: "${UNSET:-0.0.0.0}"}
+        data_dir: ./data
+        history: {mode: off, max_tokens: 4000, ttl_days: null}
+        tenants:
+          no: {keys: [0123, 1e5], show_cost: no, name: 상점, history: {max_tokens: null}}
+          7:
+    """
+    config = load(text.replace("\n", "\r\n"), encoding)
+    assert (config.server.port, config.server.host, config.history.mode) == (9000, "0.0.0.0", "off")
+    assert config.data_dir == str(tmp_path / "data")
+    tenant = config.tenants["no"]
+    assert ([entry.key for entry in tenant.keys], tenant.show_cost, tenant.name) == (
+        ["0123", "1e5"],
+        False,
+        "상점",
+    )
+    assert (tenant.history, list(config.tenants)) == ({"max_tokens": None}, ["no", "7"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("histroy: {max_tokens: 1}", "histroy: unknown setting; did you mean history?"),
+        ("tenants: {acme: {limits: {usd_per_dy: 1}}}", "tenants.acme.limits.usd_per_dy: unknown"),
+        (
+            "tenants: {acme: {history: {strategy: best}}}",
+            "tenants.acme.history.strategy: must be one of",
+        ),
+        ("tenants: {a b: {}}", "tenants.a b:"),
+        (
+            "tenants: {a: {keys: [k]}, b: {keys: [k]}}",
+            "tenants.b.keys[0]: is the same key as tenants.a",
+        ),
+        ("tenants: {a: {keys: ['sha256:12']}}", "64 hexadecimal digits"),
+        ("tenants:\n  a: {}\n  a: {}", "line 3: a is set twice"),
+        ("history:\n  max_tokens: 4,000", "history.max_tokens: must be a whole number"),
+        ("history: {low_water: 2}", "history.low_water"),
+        ("history: {max_tokens: 10, recall_tokens: 11}", "history.recall_tokens"),
+        ("admin_key: ${UNSET}", "admin_key: the variable UNSET is not set"),
+        ("billing_timezone: Seoul", "such as UTC or Asia/Seoul"),
+        ("models: {m: {upstream: nope}}", "models.m.upstream: must be one of echo"),
+        ("models: {m: {upstream: echo, fallbacks: [x]}}", "models.m.fallbacks"),
+        ("server:\n\tport: 1", "line 2"),
+        ("- a list", "must hold settings"),
+    ],
+)
+def test_a_fault_is_named(load, text, message):
+    with pytest.raises(StartupError) as raised:
+        load(text)
+    assert message in str(raised.value)
+
+
+def test_a_named_file_must_exist(tmp_path):
+    with pytest.raises(StartupError, match="No such file"):
+        load_config(tmp_path / "missing.yaml")
+
+
+def test_every_setting_is_documented():
+    doc = (ROOT / "docs" / "configuration.md").read_text()
+    sections = [
+        v
+        for v in vars(settings).values()
+        if isinstance(v, type) and issubclass(v, settings.Section)
+    ]
+    names = {name for section in sections for name in section.__struct_fields__}
+    assert [name for name in names if not re.search(rf"[`.]{name}[`.]", doc)] == []

@@ -1,0 +1,83 @@
+"""Export, import and erasure."""
+
+import json
+
+import pytest
+
+from tests.support import sample_data
+from tests.support.provider import Plan
+from tests.support.servers import eventually
+from tests.support.tenant import A, U, words
+
+LINE = json.dumps(
+    {"id": "a", "messages": [{"message": U("안녕")}, {"message": A("hi")}]}, ensure_ascii=False
+)
+
+
+def test_an_export_reads_back_whole(new_tenant, gateway, provider, tmp_path):
+    source, target = (new_tenant(history=sample_data.SETTINGS) for _ in "12")
+    response_id, file = sample_data.fill(source, provider), tmp_path / "export.jsonl"
+    assert gateway.cli("export", source.id, "-o", file).stderr == "Exported 4 conversations.\n"
+    assert gateway.cli("import", target.id, file).stdout == "Imported 4 conversations.\n"
+    assert gateway.cli("export", target.id).stdout == file.read_text()
+    assert target.counters() == {}
+    eventually(lambda: not target.redis.exists(f"gw:data:{{{target.id}}}:jobs"))
+    sample_data.check(target, provider, response_id)
+    assert json.loads(gateway.cli("export", source.id, "--user", "ann").stdout)["id"] == "long"
+
+
+def test_a_taken_id_is_skipped_unless_replaced(tenant, gateway):
+    tenant.chat("mine", id="a")
+    assert "Skipped 1" in gateway.cli("import", tenant.id, "-", stdin=LINE).stdout
+    assert tenant.texts("a") == ["mine", "A1"]
+    gateway.cli("import", tenant.id, "-", "--replace", stdin=f"\ufeff{LINE}\r\n\r\n")
+    assert (tenant.texts("a"), tenant.get("conversations")["total"]) == (["안녕", "hi"], 1)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        (LINE[:20], "Line 2: The body is not valid JSON"),
+        (LINE, "Line 2: id: 'a' is also on line 1"),
+        ('{"id": "b", "messages": [{"message": {"role": "x"}}]}', "Line 2: messages[0].role"),
+        ('{"format": 2, "id": "b", "messages": []}', "Upgrade Turnkeep"),
+    ],
+)
+def test_a_faulty_file_imports_nothing(tenant, gateway, second, message):
+    done = gateway.cli("import", tenant.id, "-", stdin=f"{LINE}\n{second}\n")
+    assert (done.returncode, message in done.stderr, tenant.data_keys()) == (1, True, [])
+
+
+def test_long_runs_show_progress(tenant, gateway):
+    lines = "".join(json.dumps({"id": str(n), "messages": []}) + "\n" for n in range(1001))
+    assert "Imported 1,000 of 1,001" in gateway.cli("import", tenant.id, "-", stdin=lines).stderr
+    exported = gateway.cli("export", tenant.id)
+    assert ("of 1,001" in exported.stderr, exported.stdout.count("\n")) == (True, 1001)
+
+
+def test_erasing_a_user_leaves_no_trace_and_keeps_the_spend(new_tenant, provider, redis_server):
+    tenant = new_tenant(history=sample_data.SETTINGS)
+    provider.rule = lambda body: Plan("zebra reply" if "zebra" in repr(body) else "other")
+    for number in range(9):
+        tenant.chat(f"zebra {number} {words(40)}", user="ann")
+    eventually(lambda: tenant.conversation()["summary"])
+    tenant.chat("zebra", id="edited", user="ann"), tenant.chat("zebra", id="edited", mode="replace")
+    tenant.chat("zebra", id="visitor", headers={"idempotency-key": "v"})
+    tenant.http.post("/v1/conversations/visitor", json={"user": "ann", "status": "archived"})
+    tenant.chat("zebra", id="bound later", headers={"idempotency-key": "b"})
+    tenant.chat("zebra", id="bound later", user="ann")
+    tenant.chat("zebra", mode="off", user="ann", headers={"idempotency-key": "k"})
+    tenant.chat("zebra", id=None, user="ann")
+    tenant.chat("zebra", A("zebra reply"), "unnamed", id=None, user="ann")
+    tenant.sdk.responses.create(model="m", input="zebra", user="ann")
+    tenant.chat("hello", id="bobs", user="bob")
+    eventually(lambda: not tenant.redis.exists(f"gw:data:{{{tenant.id}}}:jobs"))
+    spent = tenant.get("usage", group_by="user")["data"]
+
+    assert tenant.http.delete("/v1/users/ann").json()["conversations"] == 6
+    assert "zebra" not in redis_server.dump()
+    assert len([name for name in tenant.data_keys() if name.endswith(":index")]) == 1
+    assert [conversation["id"] for conversation in tenant.get("conversations")["data"]] == ["bobs"]
+    assert tenant.get("usage", group_by="user")["data"] == spent
+    tenant.chat("back again", user="ann")
+    assert tenant.texts() == ["back again", "other"]

@@ -1,0 +1,108 @@
+"""Every route, with the wrong key. The routes come from the app, so a new one cannot be missed."""
+
+import re
+
+import pytest
+
+from gateway.app import Boot, create_app
+from gateway.core.settings import Config
+
+PUBLIC = {"/healthz", "/readyz", "/dashboard", "/dashboard/{name}"}
+ONE = "/v1/conversations/{conversation_id}"
+ASKED = {"model": "m", "input": "U"}
+# What another tenant sends to each tenant route, and the status that it must get.
+TENANT_ROUTES = {
+    ("POST", "/v1/responses"): (ASKED | {"previous_response_id": "{response_id}"}, 404),
+    ("POST", "/v1/embeddings"): (ASKED, 200),
+    ("GET", "/v1/models"): (None, 200),
+    ("GET", "/v1/models/{model}"): (None, 200),
+    ("GET", "/v1/responses/{response_id}"): (None, 404),
+    ("DELETE", "/v1/responses/{response_id}"): (None, 404),
+    ("GET", "/v1/responses/{response_id}/input_items"): (None, 404),
+    ("GET", "/v1/conversations"): (None, 200),
+    ("POST", "/v1/conversations"): (
+        {"items": [{"type": "item_reference", "id": "{item_id}"}]},
+        404,
+    ),
+    ("GET", ONE): (None, 404),
+    ("POST", ONE): ({"title": "mine"}, 404),
+    ("DELETE", ONE): (None, 404),
+    ("GET", f"{ONE}/items"): (None, 404),
+    ("POST", f"{ONE}/items"): ({"items": [{"role": "user", "content": "U"}]}, 404),
+    ("GET", ONE + "/items/{item_id}"): (None, 404),
+    ("DELETE", ONE + "/items/{item_id}"): (None, 404),
+    ("GET", f"{ONE}/messages"): (None, 404),
+    ("GET", f"{ONE}/context"): (None, 404),
+    ("GET", "/v1/usage"): (None, 200),
+    ("GET", "/v1/usage/calls"): (None, 200),
+    ("DELETE", "/v1/users/{user_id}"): (None, 200),
+    ("POST", "/v1/chat/completions"): (
+        {
+            "model": "m",
+            "messages": [{"role": "user", "content": "U"}],
+            "metadata": {"conversation_id": "c"},
+        },
+        200,
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def routes():
+    return {
+        (method, route.path_format)
+        for route in create_app(Boot(Config())).routes
+        for method in route.methods - {"OPTIONS"}
+        if route.path_format not in PUBLIC and not route.path.startswith("/schema")
+    }
+
+
+def test_every_route_keeps_tenants_apart(routes, new_tenant, gateway, provider):
+    owner, other = new_tenant(), new_tenant()
+    response = owner.sdk.responses.create(
+        model="m", input="classified", conversation="c", user="ann"
+    )
+    names = {"conversation_id": "c", "user_id": "ann", "model": "m", "tenant_id": owner.id}
+    names |= {
+        "response_id": response.id,
+        "item_id": response.output[0].id,
+        "key_id": owner.new_key()["id"],
+    }
+    before = gateway.admin.get(f"{owner.admin_path}/export").text
+    provider.reset()
+
+    def filled(text):
+        return re.sub(r"\{(\w+)\}", lambda match: names[match[1]], text)
+
+    assert {route for route in routes if route[1].startswith("/v1/")} == TENANT_ROUTES.keys()
+    for (method, path), (body, status) in TENANT_ROUTES.items():
+        content = body and filled(str(body).replace("'", '"'))
+        reply = other.http.request(method, filled(path), content=content)
+        assert reply.status_code == status, (method, path)
+        assert "classified" not in reply.text
+        assert owner.id not in reply.text
+    assert "classified" not in repr(provider.received)
+
+    anonymous = gateway.http(None)
+    for method, path in routes:
+        strangers = [anonymous, gateway.admin if (method, path) in TENANT_ROUTES else owner.http]
+        assert [client.request(method, filled(path)).status_code for client in strangers] == [
+            401,
+            401,
+        ], path
+    assert gateway.admin.get(f"{owner.admin_path}/export").text == before
+
+
+def test_the_openapi_document_describes_the_management_routes(routes, gateway):
+    paths = gateway.http(None).get("/schema/openapi.json").json()["paths"]
+    described = {(method.upper(), path) for path, methods in paths.items() for method in methods}
+    assert {path for _, path in routes - described} == {
+        "/v1/chat/completions",
+        "/v1/responses",
+        "/v1/embeddings",
+    }
+    for path, methods in paths.items():
+        for operation in methods.values():
+            declared = {p["name"] for p in operation.get("parameters", ()) if p["in"] == "path"}
+            assert declared == set(re.findall(r"\{(\w+)\}", path)), path
+    assert "requestBody" in paths["/admin/tenants"]["post"]

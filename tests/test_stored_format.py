@@ -1,0 +1,92 @@
+"""Data stored by each released format still opens.
+
+A fixture is never edited. When the format changes, add the new one beside it:
+`python -m tests.test_stored_format`.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+import redis
+
+from gateway.store.keys import FORMAT, FORMAT_VERSION
+from tests.support import sample_data
+from tests.support.provider import Provider
+from tests.support.servers import Gateway, RedisServer, eventually
+from tests.support.tenant import Tenant, base_config
+
+FIXTURES = Path(__file__).parent / "fixtures"
+# How each type of value is read, and the command that writes it back.
+TYPES = {
+    b"string": lambda r, name: [["SET", name, r.get(name)]],
+    b"hash": lambda r, name: [["HSET", name, *pair] for pair in r.hgetall(name).items()],
+    b"list": lambda r, name: [["RPUSH", name, entry] for entry in r.lrange(name, 0, -1)],
+    b"set": lambda r, name: [["SADD", name, member] for member in r.smembers(name)],
+    b"zset": lambda r, name: [["ZADD", name, "0", member] for member in r.zrange(name, 0, -1)],
+    b"stream": lambda r, name: [
+        ["XADD", name, "*", *sum(entry.items(), ())] for _, entry in r.xrange(name)
+    ],
+}
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_dump_opens_whole(version, own_redis, new_gateway, provider):
+    facts, *commands = map(
+        json.loads, (FIXTURES / f"format-{version}.jsonl").read_text().splitlines()
+    )
+    for command in commands:
+        own_redis.client.execute_command(*(part.encode("latin-1") for part in command))
+    tenant = Tenant.existing(new_gateway(), own_redis.client, facts["tenant"], facts["key"])
+    report = tenant.get("usage", month=facts["month"], group_by="user")
+    assert report["totals"]["cost_nano_usd"] == facts["billed_nano"]
+    assert (
+        sum(call["cost_nano_usd"] for call in tenant.get("usage/calls", limit=100)["data"])
+        == facts["billed_nano"]
+    )
+    sample_data.check(tenant, provider, facts["response_id"])
+
+
+def test_data_from_a_newer_version_is_refused(own_redis, new_gateway):
+    tenant = Tenant(new_gateway(), own_redis.client)
+    own_redis.client.set(FORMAT, FORMAT_VERSION + 1)
+    eventually(lambda: "Upgrade Turnkeep" in tenant.post("U").text)
+    assert tenant.gateway.admin.get("/readyz").status_code == 503
+    with pytest.raises(
+        AssertionError, match=f"Error: Redis holds data in format {FORMAT_VERSION + 1}"
+    ):
+        new_gateway()
+
+
+def write_fixture(folder):
+    with (
+        RedisServer(folder / "redis") as server,
+        Provider() as provider,
+        Gateway(folder, base_config(server.url, provider) | {"tenants": {"unused": {}}}) as gateway,
+        redis.Redis.from_url(server.url, protocol=2) as raw,
+    ):
+        tenant = Tenant(gateway, server.client, history=sample_data.SETTINGS)
+        facts = {
+            "response_id": sample_data.fill(tenant, provider),
+            "tenant": tenant.id,
+            "key": tenant.key,
+        }
+        facts |= {"month": tenant.get("usage")["today"][:7], "billed_nano": provider.billed_nano}
+        gateway.stop()
+        lasting = [
+            name for name in sorted(raw.keys()) if not name.endswith((b":expiring", b":sweeper"))
+        ]
+        commands = [c for name in lasting for c in TYPES[raw.type(name)](raw, name)]
+    # Latin-1 carries any bytes through JSON.
+    lines = [
+        facts,
+        *([p.decode("latin-1") if isinstance(p, bytes) else p for p in c] for c in commands),
+    ]
+    with open(FIXTURES / f"format-{FORMAT_VERSION}.jsonl", "x") as file:
+        file.writelines(json.dumps(line) + "\n" for line in lines)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        write_fixture(Path(scratch))

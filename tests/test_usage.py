@@ -1,0 +1,149 @@
+"""Usage reports, retention, the dashboard's Redis user, and metrics."""
+
+import csv
+import io
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+import redis
+from prometheus_client.parser import text_string_to_metric_families
+
+from gateway.store.keys import NAMES
+from gateway.store.private_redis import DASHBOARD_ACL
+from tests.support.provider import Plan
+from tests.support.servers import eventually
+from tests.support.tenant import Tenant
+
+COUNTERS_DOC = (Path(__file__).parents[1] / "docs" / "counters.md").read_text()
+USERS = ["=1+1", "+x", "-x", "@x", "\tx", " =x", "007", 'a,"b"\nc', "김:철수"]
+
+
+@pytest.mark.parametrize("group_by", ["day", "model", "user", "key"])
+def test_every_breakdown_sums_to_the_counters(tenant, provider, group_by):
+    provider.then(Plan(status=500), Plan(usage=False))
+    for number, user in enumerate([*USERS, None]):
+        tenant.http = tenant.gateway.http(tenant.new_key()["key"]) if number == 5 else tenant.http
+        tenant.post("U", id=None, user=user, model=["m", "unpriced", "gpt-4o"][number % 3])
+    today = f"{datetime.now(UTC):%Y-%m-%d}"
+    for span in ({}, {"month": today[:7]}, {"start": today, "end": today}):
+        report = tenant.get("usage", group_by=group_by, **span)
+        assert report["totals"].items() >= tenant.counters().items()
+        assert len(report["data"]) == {"day": 1, "model": 3, "user": 10, "key": 2}[group_by]
+        assert (
+            sum(row["cost_nano_usd"] for row in report["data"]) == report["totals"]["cost_nano_usd"]
+        )
+    assert (
+        sum(int(entry["cost_nano_usd"]) for entry in tenant.ledger())
+        == report["totals"]["cost_nano_usd"]
+    )
+
+
+def test_users_text_stays_text_in_a_spreadsheet(tenant):
+    for user in USERS:
+        tenant.post("U", id=None, user=user)
+    raw = tenant.http.get("/v1/usage", params={"group_by": "user", "format": "csv"}).content
+    cells = {
+        row["user"] for row in csv.DictReader(io.StringIO(raw.decode("utf-8-sig"), newline=""))
+    }
+    assert cells == {f"'{user}" for user in USERS[:7]} | set(USERS[7:])
+
+
+def test_a_month_outlives_its_days(tenant):
+    tenant.redis.hset(
+        f"gw:usage:{{{tenant.id}}}:month:2020-02", mapping={"requests": 2, "cost_nano_usd": 5}
+    )
+    assert [
+        (row["day"], row["requests"]) for row in tenant.get("usage", month="2020-02")["data"]
+    ] == [("2020-02", 2)]
+    assert (
+        "ask for whole months" in tenant.http.get("/v1/usage?start=2020-02-02&end=2020-02-03").text
+    )
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "month=12",
+        "start=2026-02-30",
+        "start=2026-02-02&end=2026-02-01",
+        "group_by=x",
+        "start=0001-01-01",
+        "month=9999-12",
+    ],
+)
+def test_a_bad_range_is_refused(tenant, query):
+    assert tenant.http.get(f"/v1/usage?{query}").status_code == 400
+
+
+def test_retention(new_gateway, own_redis):
+    retention = {"ledger_days": 2 / 86_400, "daily_counter_days": 10}
+    tenant = Tenant(new_gateway(retention=retention, redis={"lease_s": 1}), own_redis.client)
+    tenant.chat("U")
+    days = tenant.redis.keys("gw:usage:*:day:*")
+    assert [10 * 86_400 < tenant.redis.ttl(name) <= 12 * 86_400 for name in days] == [True] * 4
+    eventually(lambda: not tenant.ledger())
+    assert tenant.counters()["requests"] == 1
+
+
+def test_the_dashboard_user_reads_spend_and_no_message(tenant, provider, redis_server):
+    tenant.chat("confidential", user="ann")
+    assert DASHBOARD_ACL in COUNTERS_DOC
+    tenant.redis.execute_command("ACL SETUSER reader reset on >pw", *DASHBOARD_ACL.split())
+    (messages,) = [name for name in tenant.data_keys() if name.endswith(":messages")]
+    total = f"gw:usage:{{{tenant.id}}}:total"
+    with redis.Redis(port=redis_server.port, username="reader", password="pw") as reader:
+        assert int(reader.hget(total, "cost_nano_usd")) == provider.billed_nano
+        assert "confidential" not in repr(reader.xrange(f"gw:usage:{{{tenant.id}}}:ledger"))
+        forbidden = [
+            ("LRANGE", messages, 0, -1),
+            ("HGETALL", messages.removesuffix(":messages")),
+            ("SCAN", 0),
+            ("KEYS", "*"),
+            ("RANDOMKEY",),
+            ("HSET", total, "requests", 0),
+            ("EVAL", "return 1", 0),
+            ("MONITOR",),
+            ("SLOWLOG", "GET"),
+            ("SORT_RO", "gw:usage:tenants", "ALPHA"),
+        ]
+        for command in forbidden:
+            with pytest.raises(redis.exceptions.NoPermissionError):
+                reader.execute_command(*command)
+
+
+def test_every_counter_is_documented(tenant):
+    tenant.chat("U")
+    names = [*tenant.get("usage")["totals"], *tenant.ledger()[0]]
+    stored = [name for name in names if name.endswith("nano_usd") or not name.endswith("_usd")]
+    suffixes = [name.rpartition("}")[2] for name in NAMES.values() if name.startswith("gw:usage")]
+    assert [name for name in stored if f"`{name}`" not in COUNTERS_DOC] == []
+    assert [
+        suffix for suffix in suffixes if "%s" not in suffix and suffix not in COUNTERS_DOC
+    ] == []
+
+
+def test_metrics(tenant, provider):
+    tenant.post("U"), tenant.post("U", stream=True)
+    provider.then(Plan(status=404))
+    tenant.post("U", model="gpt-made-up"), tenant.post("U", model="also-made-up")
+    text = tenant.gateway.admin.get("/metrics").text
+    samples = [s for family in text_string_to_metric_families(text) for s in family.samples]
+
+    def of(name, *labels):
+        mine = [s for s in samples if s.name == name and s.labels["tenant"] == tenant.id]
+        return {tuple(s.labels[label] for label in labels): s.value for s in mine}
+
+    assert of("gateway_requests_total", "model", "status") == {
+        ("m", "200"): 2,
+        ("(other)", "404"): 2,
+    }
+    assert of("gateway_cost_usd_total", "model")["m",] == pytest.approx(provider.billed_nano / 1e9)
+    assert of("gateway_tokens_total", "model", "type")["m", "prompt"] == sum(
+        p for p, _ in provider.bill
+    )
+    assert "made-up" not in text
+    timed = {s.name for s in samples if s.name.endswith("_seconds_count") and s.value}
+    assert timed == {
+        f"gateway_{name}_seconds_count" for name in ("overhead", "upstream", "time_to_first_token")
+    }
