@@ -1,11 +1,21 @@
 """Token counts, with and without tiktoken's vocabulary."""
 
+import asyncio
+import json
 import socket
 
 import pytest
 
+from gateway.config import load_config
+from gateway.core.ask import Ask
 from gateway.core.counting import count_message
-from tests.support.tenant import Tenant, U, calls, words
+from gateway.core.settings import TenantSettings
+from gateway.core.tenants import Key, caller_for
+from gateway.turn.client import Client
+from gateway.turn.history import History
+from gateway.turn.pipeline import run_turn
+from gateway.turn.services import Services
+from tests.support.tenant import A, S, Tenant, U, base_config, calls, words
 
 
 @pytest.mark.parametrize(
@@ -57,3 +67,35 @@ def test_a_hanging_download_leaves_an_estimate(new_gateway, own_redis, tmp_path)
         tenant.chat("가" * 10 + "a" * 10)
         assert tenant.messages()[0]["tokens"] == 4 + 17 + 4
         assert gateway.stop() == 0
+
+
+def test_a_resent_transcript_is_counted_once(own_redis, provider, tmp_path):
+    (file := tmp_path / "config.yaml").write_text(
+        json.dumps(base_config(own_redis.url, provider) | {"data_dir": "data"})
+    )
+    counted = []
+
+    async def counter_for(model):
+        return spy
+
+    def spy(text):
+        counted.append(text)
+        return 1
+
+    async def talk():
+        services = Services(load_config(file))
+        services.tokenizer.counter_for = counter_for
+        caller = caller_for(Key(id="k", tenant="t"), TenantSettings(), services.config.history)
+        messages = [S()]
+        for number in "123":
+            messages += [U(f"U{number}")]
+            ask = Ask(
+                "chat", f"req_{number}", "m", {}, list(messages), conversation="c", mode="auto"
+            )
+            await run_turn(History(services, caller, ask), Client())
+            messages += [A(f"A{number}")]
+        await services.routes.close()
+        await services.store.link.close()
+
+    asyncio.run(talk())
+    assert counted == ["S", "U1", "A1", "U2", "A2", "U3", "A3"]

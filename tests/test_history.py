@@ -76,6 +76,12 @@ def test_an_edit_replaces_what_followed_and_keeps_it_readable(tenant, provider):
     assert tenant.conversation()["cost_nano_usd"] == provider.billed_nano
 
 
+def test_the_title_follows_an_edit_of_the_first_message(tenant):
+    tenant.chat("U1")
+    tenant.chat("edited", A("A1"), "U2", mode="replace")
+    assert tenant.conversation()["title"] == "edited"
+
+
 def test_an_edit_among_identical_replies(tenant, provider):
     provider.then("OK", "OK", "OK")
     tenant.chat("U1"), tenant.chat("U2")

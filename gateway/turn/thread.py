@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from gateway.core.conversation import Conversation, Cut, Summary
-from gateway.core.messages import Record, chain
+from gateway.core.messages import Record, chain, title_of
 from gateway.core.reconcile import reconcile, reconcile_by_hash
 from gateway.core.settings import Mode
 from gateway.store.store import Store
@@ -33,7 +33,7 @@ class Thread:
         self.is_exclusive = False
         self.is_whole = False  # it continues nothing, so only the model's window bounds it
         self.is_kept = True
-        self._first_fields: dict[str, Any] = {}
+        self._other_fields: dict[str, Any] = {}
 
     @property
     def is_rewinding(self) -> bool:
@@ -71,6 +71,8 @@ class Thread:
             if outcome.keep < length:
                 self.start, self.records = 0, opening[: outcome.keep]
                 self.kept_head = chain(self.records)
+                if self.conversation.title == title_of(opening):  # unless someone renamed it
+                    self._other_fields["title"] = title_of([*self.records, *said[outcome.skip :]])
                 self.kept_tokens = sum(record.tokens for record in self.records)
         self.keep = outcome.keep
         # A greeting alone does not say where the new messages belong; a tool result does.
@@ -91,13 +93,13 @@ class Thread:
         conversation.cut = parent.cut if parent.cut.position < length else Cut()
         if 0 < parent.summarised <= length:
             conversation.summary, conversation.summarised = parent.summary, parent.summarised
-            self._first_fields = {"summary": parent.summary, "summarised": parent.summarised}
+            self._other_fields = {"summary": parent.summary, "summarised": parent.summarised}
         return True
 
     def adopt(self, reply: Record, seen: Seen) -> None:
         """The request resent a reply that the gateway served but did not store."""
         reply.origin, reply.cost_nano_usd = seen.origin, seen.cost_nano_usd
-        self._first_fields = {
+        self._other_fields = {
             "total_tokens": seen.total_tokens,
             "cost_nano_usd": seen.cost_nano_usd,
         }
@@ -111,7 +113,7 @@ class Thread:
     def changed_fields(self) -> dict[str, Any]:
         stored = self.conversation.pinned
         same = [record.message for record in self.pinned] == [record.message for record in stored]
-        return self._first_fields if same else self._first_fields | {"pinned": self.pinned}
+        return self._other_fields if same else self._other_fields | {"pinned": self.pinned}
 
     async def _stored(self, start: int, stop: int) -> list[Record]:
         if start >= self.start:

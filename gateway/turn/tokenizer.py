@@ -77,6 +77,9 @@ class Tokenizer:
                 self._counters[name] = partial(_count, tiktoken.get_encoding(name))
             except Exception as error:
                 log.warning("tiktoken could not load %s (%s).", name, type(error).__name__)
+            else:
+                if name in self._waited:
+                    log.info("tiktoken's %s has loaded after all; counts are exact now.", name)
 
         if name not in self._loaders:
             # A daemon, since tiktoken's download has no timeout.
