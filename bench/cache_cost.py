@@ -93,11 +93,8 @@ def plot(results: dict[str, list[Run]], path: Path) -> None:
     axes = figure.subplots()
     for name in VARIANTS:
         longest = max(results[name], key=lambda each: len(each.usd_so_far)).usd_so_far
-        (line,) = axes.plot(range(1, len(longest) + 1), longest)
-        end = (len(longest), longest[-1])
-        axes.annotate(
-            name, end, (6, 0), textcoords="offset points", va="center", color=line.get_color()
-        )
+        axes.plot(range(1, len(longest) + 1), longest, label=name)
+    axes.legend(frameon=False)
     axes.set(xlabel="Turns", ylabel="Cost so far, without replies (USD)")
     axes.set_title(f"One conversation at max_tokens {MAX_TOKENS}, with a prefix cache", loc="left")
     axes.margins(0)
