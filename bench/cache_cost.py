@@ -10,7 +10,7 @@ from typing import Any
 import tiktoken
 from matplotlib.figure import Figure
 
-from bench.replay import Dialogue, Stage, read_locomo, settle, staged, turns_of
+from bench.recall_stage import Dialogue, Stage, read_locomo, settle, staged, turns_of
 from gateway.core.counting import PER_MESSAGE, PER_REPLY
 from gateway.core.jsontext import Json
 from gateway.turn.tokenizer import use_vocabulary_folder

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import mean, median
 
-from bench.replay import read_locomo, staged, turns_of
+from bench.recall_stage import read_locomo, staged, turns_of
 from tests.support.tenant import S
 
 

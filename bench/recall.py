@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
-from bench.replay import read_locomo, staged
+from bench.recall_stage import read_locomo, staged
 
 VARIANTS: dict[str, dict[str, float]] = {
     "no recall, low_water 1.0": {"low_water": 1.0},

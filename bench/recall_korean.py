@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 from statistics import mean
 
-from bench.replay import settle, staged
+from bench.recall_stage import settle, staged
 from tests.support.tenant import A, U
 
 ORDERS = 3

@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median, quantiles
 
-from bench.replay import Stage, read_locomo, settle, staged
+from bench.recall_stage import Stage, read_locomo, settle, staged
 from gateway.core.jsontext import Json
 from tests.support.servers import eventually
 from tests.support.tenant import Tenant
