@@ -1,0 +1,1 @@
+"""Mixed turns through two gateways while everything around them fails, and then an audit."""

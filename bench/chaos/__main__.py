@@ -1,0 +1,45 @@
+"""python -m bench.chaos: prints the figures, and fails if the audit finds anything."""
+
+import asyncio
+import json
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from bench.chaos.audit import audit, settle
+from bench.chaos.site import Site
+from bench.chaos.storm import schedule, storm
+
+
+@click.command()
+@click.option("--seed", default=1)
+@click.option("--turns", default=20_000, type=click.IntRange(100, 200_000))
+@click.option("--faults", default=25, type=click.IntRange(0, 100))
+@click.option("--clients", default=48, type=click.IntRange(1, 500))
+@click.option("--workers", default=2, type=click.IntRange(1, 8), help="For each gateway.")
+@click.option("--keep", type=click.Path(path_type=Path), help="A new folder for logs and data.")
+def main(seed: int, turns: int, faults: int, clients: int, workers: int, keep: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as spare, Site(keep or Path(spare), seed, workers) as site:
+        began = time.monotonic()
+        journal = asyncio.run(storm(site, seed, turns, faults, clients))
+        seconds = round(time.monotonic() - began)
+        settle(site)
+        result = audit(site, journal.replies)
+    report = {
+        "seconds": seconds,
+        "faults": Counter(fault.__name__ for fault in schedule(seed, turns, faults).values()),
+        "provider": site.model.moods,
+        "turns": journal.turns,
+        "tries": journal.tries,
+        "audit": result.figures,
+        "findings": result.findings,
+    }
+    click.echo(json.dumps(report, indent=2))
+    sys.exit(bool(result.findings))
+
+
+main()

@@ -1,0 +1,97 @@
+"""A short chaos run, and proof that its audit notices each kind of damage."""
+
+import asyncio
+
+import pytest
+
+from bench.chaos.audit import audit, settle
+from bench.chaos.site import FAULTS, Site
+from bench.chaos.storm import storm
+from gateway.core.conversation import handle_of
+
+TURNS = 600
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("chaos"), seed=1, workers=1) as servers:
+        yield servers
+
+
+@pytest.fixture(scope="module")
+def replies(site):
+    journal = asyncio.run(storm(site, seed=1, turns=TURNS, faults=len(FAULTS), clients=20))
+    settle(site)
+    return journal.replies
+
+
+def test_nothing_is_lost(site, replies):
+    result = audit(site, replies)
+    assert result.findings == {}
+    assert result.figures["replies stored exactly once"] > TURNS / 2
+    for sign_of_trouble in ("commits that went to disk", "holds that stayed lost"):
+        assert result.figures[sign_of_trouble]
+
+
+def store_twice(redis, names, reply):
+    records = redis.lrange(names["messages"], 0, -1)
+    redis.rpush(names["messages"], *records)
+    redis.hincrby(names["conversation"], "length", len(records))
+
+
+def lose_the_reply(redis, names, reply):
+    for index, record in enumerate(redis.lrange(names["messages"], 0, -1)):
+        redis.lset(names["messages"], index, record.replace(reply.text, "Something else"))
+
+
+def miscount(redis, names, reply):
+    redis.hincrby(names["total"], "cost_nano_usd", 1)
+
+
+def ledger_entry(redis, names, reply):
+    entries = redis.xrevrange(names["ledger"])
+    return next(pair for pair in entries if pair[1]["request_id"] == reply.request_id)
+
+
+def charge_twice(redis, names, reply):
+    redis.xadd(names["ledger"], ledger_entry(redis, names, reply)[1])
+
+
+def charge_nothing(redis, names, reply):
+    redis.xdel(names["ledger"], ledger_entry(redis, names, reply)[0])
+
+
+def leave_a_hold(redis, names, reply):
+    redis.hset(names["holds"], "req_0.0", "1 {}")
+
+
+def orphan_messages(redis, names, reply):
+    redis.delete(names["conversation"])
+
+
+@pytest.mark.parametrize(
+    ("damage", "checks"),
+    [
+        (store_twice, {"history"}),
+        (lose_the_reply, {"history"}),
+        (miscount, {"counters"}),
+        (charge_twice, {"counters", "bill"}),
+        (charge_nothing, {"counters", "bill"}),
+        (leave_a_hold, {"leftovers"}),
+        (orphan_messages, {"history", "leftovers"}),
+    ],
+)
+def test_the_audit_notices(site, replies, damage, checks):
+    redis, reply = site.redis.client, next(r for r in replies if r.style == "newest")
+    data, usage = (f"gw:{part}:{{{reply.tenant}}}" for part in ("data", "usage"))
+    conversation = f"{data}:c:{handle_of(reply.conversation)}"
+    names = {"conversation": conversation, "messages": f"{conversation}:messages"}
+    names |= {"holds": f"{data}:holds", "total": f"{usage}:total", "ledger": f"{usage}:ledger"}
+    for name in names.values():
+        redis.copy(name, f"intact:{name}", replace=True)
+    try:
+        damage(redis, names, reply)
+        assert set(audit(site, [reply]).findings) == checks
+    finally:
+        for name in names.values():
+            redis.copy(f"intact:{name}", name, replace=True) or redis.delete(name)
