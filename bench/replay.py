@@ -1,108 +1,80 @@
-"""Plays recorded conversations through a real gateway and Redis, with a stand-in provider."""
+"""Replays recorded tool-using conversations under tight budgets, and audits the result.
+
+    python -m bench.replay tau-airline.json functionchat-ko.json
+
+Each file is a JSON list of chat transcripts. The provider stand-in gives the recorded replies.
+"""
 
 import json
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import sys
+import tempfile
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from gateway.core.jsontext import Json
-from tests.support.provider import Provider
-from tests.support.servers import Gateway, RedisServer, eventually
+from tests.support.provider import Plan, Provider
+from tests.support.servers import Gateway, RedisServer
 from tests.support.tenant import Tenant, base_config
 
+Transcript = list[dict[str, Any]]
 
-@dataclass
-class Question:
-    text: str
-    category: int
-    evidence: list[str]
+BUDGETS = (0, 100, 500)
+CLIENTS = ("new messages", "whole transcript", "whole, unnamed")
 
 
-@dataclass
-class Dialogue:
-    name: str
-    messages: list[Json]
-    questions: list[Question]
+def replay(
+    tenant: Tenant, provider: Provider, name: str, transcript: Transcript, client: str
+) -> bool:
+    """Whether the gateway ends up holding exactly the transcript."""
+    sent, stored_as = 0, None
+    for index, message in enumerate(transcript):
+        if message["role"] != "assistant":
+            continue
+        provider.then(Plan(message=message))
+        messages = transcript[sent if client == "new messages" else 0 : index]
+        id_ = None if client == "whole, unnamed" else name
+        reply = tenant.post(*messages, id=id_, stream=index % 4 < 2).raise_for_status()
+        sent, stored_as = index + 1, reply.headers.get("x-conversation-id")
+    expected = [gist(message) for message in transcript[:sent] if message["role"] != "system"]
+    if stored_as is None:
+        return sum(role == "assistant" for role, _, _ in expected) == 1  # a one-off is not stored
+    return [gist(stored["message"]) for stored in tenant.messages(stored_as)] == expected
 
 
-def read_locomo(path: Path) -> list[Dialogue]:
-    """Leaves out category 5, which has no true answers, and questions whose evidence is missing."""
-    dialogues = []
-    for sample in json.loads(path.read_bytes()):
-        conversation = sample["conversation"]
-        messages = {
-            said["dia_id"]: {
-                "role": "user" if said["speaker"] == conversation["speaker_a"] else "assistant",
-                "content": f"{said['speaker']}: {said['text']}",
-            }
-            for name, session in conversation.items()
-            if re.fullmatch(r"session_\d+", name)
-            for said in session
-        }
-        questions = [
-            Question(qa["question"], qa["category"], [messages[i]["content"] for i in ids])
-            for qa in sample["qa"]
-            if qa["category"] != 5 and (ids := qa["evidence"]) and messages.keys() >= set(ids)
-        ]
-        dialogues.append(Dialogue(sample["sample_id"], list(messages.values()), questions))
-    return dialogues
+def gist(message: dict[str, Any]) -> tuple[str, str, object]:
+    return message["role"], message.get("content") or "", message.get("tool_calls")
 
 
-def turns_of(messages: list[Json]) -> Iterator[tuple[list[Json], str]]:
-    """Each request and its reply. What one side says twice running joins the next request."""
-    asked: list[Json] = []
-    for message in messages:
-        if message["role"] == "assistant" and asked and asked[-1]["role"] == "user":
-            yield asked, message["content"]
-            asked = []
-        else:
-            asked.append(message)
-    if asked:
-        yield asked, "OK."
-
-
-@dataclass
-class Stage:
-    gateway: Gateway
-    redis: RedisServer
-    provider: Provider
-
-    def tenant(self, **history: Any) -> Tenant:
-        return Tenant(self.gateway, self.redis.client, history=history)
-
-    def play(self, tenant: Tenant, dialogue: Dialogue) -> None:
-        for asked, reply in turns_of(dialogue.messages):
-            self.provider.reset()
-            self.provider.then(reply)
-            tenant.post(*asked, id=dialogue.name, mode="append").raise_for_status()
-        settle(tenant)
-
-    def prompt_for(self, tenant: Tenant, conversation: str, question: str) -> str:
-        """The text that the provider receives. The question is not stored."""
-        self.provider.reset()
-        tenant.post(question, id=conversation, mode="read").raise_for_status()
-        return "\n".join(filter(None, self.provider.last.texts))
-
-
-def settle(tenant: Tenant) -> None:
-    """Wait for the tenant's summaries and indexing."""
-    eventually(lambda: not tenant.redis.exists(f"gw:data:{{{tenant.id}}}:jobs"), 600)
-
-
-@contextmanager
-def staged(**sections: Json) -> Iterator[Stage]:
-    """Each section merges into the usual configuration."""
+def main(files: list[str]) -> bool:
+    sound = True
+    print(
+        "file | client | calls | trimmed | invalid prompts | wrong transcripts | nano-dollars off"
+    )
     with (
-        TemporaryDirectory() as folder,
+        tempfile.TemporaryDirectory() as folder,
         RedisServer(Path(folder, "redis")) as redis,
         Provider() as provider,
+        Gateway(folder, base_config(redis.url, provider)) as gateway,
     ):
-        config = base_config(redis.url, provider)
-        config["redis"]["timeout_s"] = 30  # a stall on a busy machine must not end a long run
-        config |= {name: config.get(name, {}) | value for name, value in sections.items()}
-        with Gateway(Path(folder, "gateway"), config) as gateway:
-            yield Stage(gateway, redis, provider)
+        for file in map(Path, files):
+            for client in CLIENTS:
+                provider.reset()
+                tenants = [
+                    Tenant(gateway, redis.client, history={"max_tokens": b}) for b in BUDGETS
+                ]
+                wrong = sum(
+                    not replay(tenant, provider, str(number), transcript, client)
+                    for tenant in tenants
+                    for number, transcript in enumerate(json.loads(file.read_bytes()))
+                )
+                off = sum(t.counters()["cost_nano_usd"] for t in tenants) - provider.billed_nano
+                trimmed = sum(t.counters().get("trimmed_tokens", 0) for t in tenants)
+                faults = (len(provider.refused), wrong, off)
+                print(
+                    file.name, client, len(provider.bill), trimmed, *faults, sep=" | ", flush=True
+                )
+                sound &= not any(faults)
+    return sound
+
+
+if __name__ == "__main__":
+    sys.exit(0 if sys.argv[1:] and main(sys.argv[1:]) else 1)
