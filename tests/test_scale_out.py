@@ -202,7 +202,7 @@ def test_a_tenant_waits_while_its_slot_moves(cluster, on_cluster, provider):
 
 
 def test_a_hung_shard_spares_the_others_and_its_replica_takes_over(cluster, on_cluster, provider):
-    registry, master = cluster.master_of("all"), cluster.nodes[2]
+    registry, master = cluster.master_of("all"), cluster.master_of("gw:usage:tenants")
     struck, spared = (tenant_on(node, cluster, on_cluster) for node in (master, registry))
     replica = cluster.add_replica(master)
     add_documented_user(replica)

@@ -54,6 +54,8 @@ class Items:
             self._handle, user_handle(conversation.user), *state, "", {}, "0", "0", turn
         )
         start = await store.conversations.add(self._tenant, write, said)
+        for job in turn.jobs:
+            self._services.start_job(self._tenant, job)
         added = [
             item
             for position, record in enumerate(said, start)

@@ -59,12 +59,18 @@ class Spend:
         self._listed: dict[str, int] = {}
 
     async def admit(self, tenant: str, admission: Admission, payer: Payer) -> Verdict:
-        if self._listed.get(tenant) != self._link.failures:
+        if tenant not in self._listed:
             await self.list_tenant(tenant)
         encode = msgspec.json.encode
         reply = await self._link.run("admit", tenant, encode(admission), encode(payer))
         outcome, culprit, amount, levels = reply
         return Verdict(outcome.decode(), culprit - 1, amount, levels)
+
+    async def list_again(self) -> None:
+        """After an outage, which may have lost the set. No call waits for this."""
+        for tenant, at_failure in list(self._listed.items()):
+            if at_failure != self._link.failures:
+                await self.list_tenant(tenant)
 
     async def list_tenant(self, tenant: str) -> None:
         # The set lives in another cluster slot than the tenant, so no commit can write it.

@@ -49,6 +49,7 @@ class Background:
         self.every(_POLL_S, self._store.link.follow_failover)
         self.every(beat_s, self._store.leases.beat)
         self.every(1, self._services.directory.save_last_used)
+        self.every(1, self._store.spend.list_again)
         self.every(self._sweep_s, self._sweep)
 
     async def stop(self, grace_s: float) -> None:
