@@ -18,7 +18,7 @@ from bench.chaos.storm import schedule, storm
 @click.command()
 @click.option("--seed", default=1)
 @click.option("--turns", default=20_000, type=click.IntRange(100, 200_000))
-@click.option("--faults", default=25, type=click.IntRange(0, 100))
+@click.option("--faults", default=20, type=click.IntRange(0, 100))
 @click.option("--clients", default=48, type=click.IntRange(1, 500))
 @click.option("--workers", default=2, type=click.IntRange(1, 8), help="For each gateway.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder for logs and data.")
