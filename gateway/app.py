@@ -24,11 +24,9 @@ from gateway.api.auth import as_admin, as_admin_for_tenant, as_tenant
 from gateway.api.errors import error_response
 from gateway.api.http import GatewayRequest, JsonResponse, with_raw_paths
 from gateway.core.settings import Config
-from gateway.logs import set_up_logging
 from gateway.turn.background import Background
+from gateway.turn.logs import set_up_logging
 from gateway.turn.services import Services
-
-BOOT_VARIABLE = "GATEWAY_BOOT"
 
 log = logging.getLogger("gateway")
 
@@ -64,7 +62,7 @@ def create_app(boot: Boot) -> Litestar:
     routers = [
         Router(
             "/v1",
-            route_handlers=[*turns.HANDLERS, *models.HANDLERS, *responses.HANDLERS, *tenant_data],
+            route_handlers=[*models.HANDLERS, *responses.HANDLERS, *tenant_data],
             guards=[as_tenant],
         ),
         Router("/admin", route_handlers=admin.HANDLERS, guards=[as_admin]),
@@ -76,7 +74,7 @@ def create_app(boot: Boot) -> Litestar:
     ]
     bearer = Components(security_schemes={"key": SecurityScheme(type="http", scheme="bearer")})
     return Litestar(
-        [*routers, *health.HANDLERS, *dashboard.HANDLERS],
+        [*turns.HANDLERS, *routers, *health.HANDLERS, *dashboard.HANDLERS],
         lifespan=[_lifespan],
         state=State({"boot": boot}),
         request_class=GatewayRequest,
@@ -94,10 +92,10 @@ def create_app(boot: Boot) -> Litestar:
     )
 
 
-def worker_app() -> ASGIApp:
+def worker_app(boot: Boot) -> ASGIApp:
     """uvicorn calls this in each worker process."""
     set_up_logging()
-    return with_raw_paths(create_app(msgspec.json.decode(os.environ[BOOT_VARIABLE], type=Boot)))
+    return with_raw_paths(create_app(boot))
 
 
 @asynccontextmanager
@@ -117,6 +115,7 @@ async def _lifespan(app: Litestar) -> AsyncIterator[None]:
     if boot.supervisor_pid:
         background.every(1, follow_supervisor)
     gc.freeze()  # the catalogue and the routes live for ever; collections need not walk them
+    gc.set_threshold(20_000)  # most of a turn's objects are gone before it is worth looking
     try:
         yield
     finally:

@@ -52,7 +52,7 @@ def routes():
     return {
         (method, route.path_format)
         for route in create_app(Boot(Config())).routes
-        for method in route.methods - {"OPTIONS"}
+        for method in (route.methods or {"POST"}) - {"OPTIONS"}  # model calls are plain ASGI
         if route.path_format not in PUBLIC and not route.path.startswith("/schema")
     }
 

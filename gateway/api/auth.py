@@ -1,4 +1,4 @@
-"""Guards. Every route but the health checks and the dashboard's own files has one."""
+"""Checks keys. Only the health checks, the schema and the dashboard's own files need none."""
 
 import dataclasses
 from typing import Any, cast
@@ -15,9 +15,12 @@ from gateway.core.tenants import Key, caller_for
 Connection = ASGIConnection[Any, Any, Any, Any]
 
 
-async def as_tenant(connection: Connection, _: BaseRouteHandler) -> None:
-    request = cast(GatewayRequest, connection)
+async def authenticate(request: GatewayRequest) -> None:
     request.caller = await request.services.directory.authenticate(_secret(request))
+
+
+async def as_tenant(connection: Connection, _: BaseRouteHandler) -> None:
+    await authenticate(cast(GatewayRequest, connection))
 
 
 async def as_admin(connection: Connection, _: BaseRouteHandler) -> None:

@@ -34,6 +34,7 @@ async def readyz(request: GatewayRequest) -> Json:
 @get("/metrics", guards=[as_admin])
 async def metrics(request: GatewayRequest) -> Response[bytes]:
     """Prometheus metrics for all workers of this host."""
+    await request.services.metrics.flush()
     text = await asyncio.to_thread(request.services.metrics.exposition)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4.partition("; charset")[0])
 

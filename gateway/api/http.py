@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from litestar import Request, Response
+from litestar import Litestar, Request, Response
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.core.errors import GatewayError
@@ -18,7 +18,7 @@ class GatewayRequest(Request[Any, Any, Any]):
 
     @property
     def services(self) -> Services:
-        return self.app.state["services"]  # type: ignore[no-any-return]
+        return self.scope["state"]["services"]  # type: ignore[no-any-return]
 
     @property
     def request_id(self) -> str:
@@ -70,13 +70,14 @@ class JsonResponse(Response[Any]):
         return encode(content)
 
 
-def with_raw_paths(app: ASGIApp) -> ASGIApp:
+def with_raw_paths(app: Litestar) -> ASGIApp:
     """Routes on the undecoded path, so that `team%2F7` is one id, and gives each request its id."""
 
     async def edge(scope: Scope, receive: Receive, send: Send) -> None:
         if "raw_path" not in scope:
             return await app(scope, receive, send)
         scope["path"] = scope["raw_path"].decode("latin-1")
+        scope["state"]["services"] = app.state["services"]
         request_id = scope["state"]["request_id"] = new_request_id()
 
         async def send_with_id(message: Message) -> None:

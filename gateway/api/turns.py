@@ -2,12 +2,14 @@
 
 import asyncio
 import time
-from functools import partial
 from urllib.parse import unquote
 
-from litestar import post
-from litestar.types import ASGIApp, Receive, Scope, Send
+from litestar import asgi
+from litestar.exceptions import MethodNotAllowedException
+from litestar.handlers import ASGIRouteHandler
+from litestar.types import Receive, Scope, Send
 
+from gateway.api.auth import authenticate
 from gateway.api.client import HttpClient
 from gateway.api.errors import as_gateway_error
 from gateway.api.http import GatewayRequest
@@ -22,39 +24,33 @@ from gateway.turn.pipeline import run_turn
 _CLIENT_LEFT = 499
 
 
-@post("/chat/completions", include_in_schema=False)
-async def chat_completions(request: GatewayRequest) -> ASGIApp:
-    return partial(_serve, "chat", request)
+def _route(path: str, endpoint: Endpoint) -> ASGIRouteHandler:
+    """A plain ASGI handler: guards and response objects cost a tenth of a turn's time."""
+
+    @asgi(path, copy_scope=False)
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        request = GatewayRequest(scope, receive, send)
+        await authenticate(request)
+        if request.method != "POST":
+            raise MethodNotAllowedException(headers={"allow": "POST"})
+        await _serve(endpoint, request, receive, send)
+
+    return handle
 
 
-@post("/responses", include_in_schema=False)
-async def create_response(request: GatewayRequest) -> ASGIApp:
-    return partial(_serve, "responses", request)
-
-
-@post("/embeddings", include_in_schema=False)
-async def embeddings(request: GatewayRequest) -> ASGIApp:
-    return partial(_serve, "embeddings", request)
-
-
-async def _serve(
-    endpoint: Endpoint, request: GatewayRequest, _: Scope, receive: Receive, send: Send
-) -> None:
+async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, send: Send) -> None:
     services, caller = request.services, request.caller
     client = HttpClient(send, services.config.server.slow_client_s, services.metrics.open_streams)
-    model, status = "", _CLIENT_LEFT
+    model, status, overhead_s = "", _CLIENT_LEFT, None
     services.in_flight += 1
     try:
         ask = await _read(endpoint, request)
         began, model = time.perf_counter(), ask.model
         if ask.stream:
             client.watch(receive)
-        calls = await run_turn(
-            (Memory if ask.mode == "off" else History)(services, caller, ask), client
-        )
-        services.metrics.overhead.observe(
-            time.perf_counter() - began - sum(c.upstream_s for c in calls)
-        )
+        memory = (Memory if ask.mode == "off" else History)(services, caller, ask)
+        calls = await run_turn(memory, client)
+        overhead_s = time.perf_counter() - began - sum(call.upstream_s for call in calls)
         if calls and calls[-1].error:
             status = calls[-1].error.status
         elif client.started and not (calls and calls[-1].outcome == "cancelled"):
@@ -70,7 +66,7 @@ async def _serve(
     finally:
         services.in_flight -= 1
         client.close()
-        services.metrics.note_request(caller.tenant, model, status)
+        services.metrics.note_request(caller.tenant, model, status, overhead_s)
 
 
 async def _read(endpoint: Endpoint, request: GatewayRequest) -> Ask:
@@ -95,4 +91,8 @@ async def _read(endpoint: Endpoint, request: GatewayRequest) -> Ask:
     )
 
 
-HANDLERS = [chat_completions, create_response, embeddings]
+HANDLERS = [
+    _route("/v1/chat/completions", "chat"),
+    _route("/v1/responses", "responses"),
+    _route("/v1/embeddings", "embeddings"),
+]

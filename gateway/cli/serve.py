@@ -10,14 +10,16 @@ import socket
 import sys
 import tempfile
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import click
 import msgspec
 import uvicorn
 from msgspec.structs import replace
+from uvicorn.supervisors import Multiprocess
 
-from gateway.app import BOOT_VARIABLE, Boot
+from gateway.app import Boot, worker_app
 from gateway.cli.local import (
     ADMIN_KEY_FILE,
     TENANT_KEY_FILE,
@@ -30,12 +32,12 @@ from gateway.config import load_config
 from gateway.core.errors import GatewayError, StartupError
 from gateway.core.settings import Config
 from gateway.core.tenants import hash_secret
-from gateway.logs import set_up_logging
 from gateway.manage.tenants import new_secret
 from gateway.store.files import write_private
 from gateway.store.private_redis import private_redis
 from gateway.store.store import Store
 from gateway.turn.directory import check_format
+from gateway.turn.logs import set_up_logging
 from gateway.upstream.catalogue import provider_id
 
 log = logging.getLogger("gateway")
@@ -85,27 +87,36 @@ def serve(
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="turnkeep-")
             )
-        os.environ[BOOT_VARIABLE] = msgspec.json.encode(boot).decode()
         click.echo(_welcome(config, first_key if is_first_start else ""))
-        uvicorn.run(
-            "gateway.app:worker_app",
-            factory=True,
-            host=config.server.host,
-            port=config.server.port,
-            workers=config.server.workers,
-            loop="uvloop",
-            http="httptools",
-            ws="none",
-            lifespan="on",
-            backlog=4096,
-            timeout_keep_alive=75,  # longer than clients and load balancers keep theirs
-            timeout_graceful_shutdown=config.server.grace_s,
-            timeout_worker_healthcheck=30,
-            access_log=False,
-            log_config=None,
-            proxy_headers=False,
-            server_header=False,
-        )
+        _run_workers(boot)
+
+
+def _run_workers(boot: Boot) -> None:
+    server = boot.config.server
+    settings = uvicorn.Config(
+        partial(worker_app, boot),
+        factory=True,
+        host=server.host,
+        port=server.port,
+        workers=server.workers,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        backlog=4096,
+        timeout_keep_alive=75,  # longer than clients and load balancers keep theirs
+        timeout_graceful_shutdown=server.grace_s,
+        timeout_worker_healthcheck=30,
+        access_log=False,
+        log_config=None,
+        proxy_headers=False,
+        server_header=False,
+    )
+    if server.workers > 1:
+        Multiprocess(settings, sockets=[settings.bind_socket()]).run()
+    else:
+        (worker := uvicorn.Server(settings)).run()
+        sys.exit(0 if worker.started else 1)
 
 
 def _kept_secret(config: Config, name: str, kind: str) -> str:

@@ -31,9 +31,9 @@ class Bounds:
 class Fit:
     cut: int
     first: int  # before the cut while a summary is on its way
-    current: int
     dropped_rounds: range
     kept_tokens: int
+    current_tokens: int
     with_summary: bool
     recall_tokens: int
     reason: str
@@ -57,9 +57,8 @@ def is_enough(records: list[Record], bounds: Bounds) -> bool:
     starts = turn_starts(records)
     if len(starts) < 3:
         return False
-    earlier = [record for record in records[starts[0] : starts[-1]] if not record.silent]
-    tokens = sum(record.tokens for record in earlier)
-    return tokens > min(bounds.max_tokens, bounds.room) or len(earlier) > bounds.max_messages
+    sizes = [record.tokens for record in records[starts[0] : starts[-1]] if record.tokens]
+    return sum(sizes) > min(bounds.max_tokens, bounds.room) or len(sizes) > bounds.max_messages
 
 
 def fit(
@@ -77,11 +76,12 @@ def fit(
     """
     starts = turn_starts(records)
     current = starts[-1] if starts else 0
-    sizes = [0 if record.silent else record.tokens for record in records]
+    sizes = [record.tokens for record in records]
     room = bounds.room - sum(sizes[current:])
     if room < 0:
         rounds = _rounds_to_drop(records, sizes, current, -room)
-        return Fit(current, current, current, rounds, 0, False, 0, "model_window")
+        left = sum(sizes[current:]) - sum(sizes[rounds.start : rounds.stop])
+        return Fit(current, current, rounds, 0, left, False, 0, "model_window")
 
     tokens_before = [0, *accumulate(sizes)]
     messages_before = [0, *accumulate(map(bool, sizes))]
@@ -121,7 +121,7 @@ def fit(
     with_summary = 0 < summary_tokens <= available - kept
     left = available - kept - (summary_tokens if with_summary else 0)
     recall = max(0, min(bounds.recall_share, left))
-    return Fit(cut, first, current, range(0), kept, with_summary, recall, reason)
+    return Fit(cut, first, range(0), kept, bounds.room - room, with_summary, recall, reason)
 
 
 def _rounds_to_drop(records: list[Record], sizes: list[int], current: int, excess: int) -> range:

@@ -66,8 +66,13 @@ def parse_body(raw: bytes, max_values: int = MAX_VALUES) -> Json:
     return body
 
 
+def _may_be_too_deep(raw: bytes) -> bool:
+    """Each `},{`, as between two messages, closes a level or lies inside a text."""
+    return raw.count(b"[") + raw.count(b"{") - raw.count(b"},{") > MAX_DEPTH
+
+
 def _check_shape(raw: bytes, max_values: int) -> None:
-    if len(raw) < max_values and raw.count(b"[") + raw.count(b"{") <= MAX_DEPTH:
+    if len(raw) < max_values and not _may_be_too_deep(raw):
         return
     unescaped = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
     too_many = invalid(None, f"The body holds over {max_values:,} JSON values.", "too_many_values")

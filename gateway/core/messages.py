@@ -44,7 +44,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     def silent(self) -> bool:
         """Deleted, or a reply that says nothing: it keeps its place but enters no prompt."""
         message = self.message
-        if not message or self.role != "assistant" or message.get("content"):
+        if message.get("content") or self.role != "assistant" or not message:
             return not message
         return is_message(message) and not any(
             message.get(name) for name in ("tool_calls", "function_call", "refusal", "audio")
@@ -52,8 +52,12 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 
 
 def record_of(message: Json, api: Api, at_ms: int = 0) -> Record:
-    role = role_of(message)
-    return Record(digest_of(message, role), "", role, api, message, 0, at_ms)
+    content, said_by = message.get("content"), message.get("role")
+    if len(message) == 2 and type(content) is str and said_by in ("user", "assistant"):
+        role, digest = said_by, _digest(said_by, content, b"")  # most messages, in one step
+    else:
+        digest = _digest_of(message, role := role_of(message))
+    return Record(digest, "", role, api, message, 0, at_ms)
 
 
 def is_message(message: Json) -> bool:
@@ -110,19 +114,19 @@ def spoken(message: Json) -> str:
     return "\n".join(filter(None, [text_of(message), *calls]))
 
 
-def digest_of(message: Json, role: Role) -> str:
-    content = message.get("content")
-    if len(message) == 2 and isinstance(content, str) and is_message(message):
-        text, rest = content, []
-    elif is_message(message) or message.get("type") in CALL_ITEMS + RESULT_ITEMS:
+def _digest_of(message: Json, role: Role) -> str:
+    if is_message(message) or message.get("type") in CALL_ITEMS + RESULT_ITEMS:
         text, rest = text_of(message), _besides_text(message, role)
     else:
         known_by = message.get("id") or {k: v for k, v in message.items() if v is not None}
         text, rest = "", [message.get("type"), known_by]
+    return _digest(role, text, msgspec.json.encode(rest, order="sorted") if rest else b"")
+
+
+def _digest(role: str, text: str, rest: bytes) -> str:
     if role == "assistant":
         text = text.strip()  # front ends trim what they show, and resend that
-    tail = msgspec.json.encode(rest, order="sorted") if rest else b""
-    return blake2b(f"{role} {len(text)} {text}".encode() + tail, digest_size=16).hexdigest()
+    return blake2b(f"{role} {len(text)} {text}".encode() + rest, digest_size=16).hexdigest()
 
 
 def _besides_text(message: Json, role: Role) -> list[Any]:

@@ -8,7 +8,8 @@ from gateway.core.messages import CALL_ITEMS, RESULT_ITEMS, TEXT_PARTS
 
 T = TypeVar("T")
 
-_CHAT_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_ITEM_ROLES = ("user", "assistant", "system", "developer")
+_CHAT_ROLES = (*_ITEM_ROLES, "tool", "function")
 _TYPE_NAMES = {bool: "true or false", dict: "an object", list: "a list", str: "text"}
 
 
@@ -30,7 +31,7 @@ def check_messages(value: Any, name: str, most: int, first_index: int = 0) -> li
     messages = _objects(value, name, most)
     for index, message in enumerate(messages, first_index):
         role = message.get("role")
-        if len(message) == 2 and role in _CHAT_ROLES[:4] and type(message.get("content")) is str:
+        if len(message) == 2 and role in _ITEM_ROLES and type(message.get("content")) is str:
             continue
         path = f"{name}[{index}]."
         _check_message(message, _CHAT_ROLES, path)
@@ -53,7 +54,7 @@ def check_items(value: Any, name: str, most: int, first_index: int = 0) -> list[
             _required_text(item, "id", path)
             item["type"] = "item_reference"
         elif kind in (None, "message"):
-            _check_message(item, _CHAT_ROLES[:4], path)
+            _check_message(item, _ITEM_ROLES, path)
         elif kind in CALL_ITEMS + RESULT_ITEMS:
             _required_text(item, "call_id", path)
     return items

@@ -83,7 +83,7 @@ class Commit(msgspec.Struct, omit_defaults=True):
     ledger_entries: int
     payer: Payer
     counts: list[str]
-    entry: list[str]
+    entry: list[str | int]
     rates: list[Rate]
     watched_budgets: list[Budget]
     text: TextWrite | None = None

@@ -11,6 +11,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
+import hiredis
 from redis import exceptions
 from redis.asyncio import ConnectionPool, RedisCluster, Sentinel
 from redis.asyncio.connection import SSLConnection, parse_url
@@ -25,12 +26,12 @@ from gateway.store.scripts import script
 
 Argument = str | bytes | int | float
 Command = tuple[Argument, ...]
-Batch = list[tuple[list[bytes], asyncio.Future[Any]]]
+Batch = list[tuple[bytes, asyncio.Future[Any]]]
 
 log = logging.getLogger("gateway")
 
 _FAILURES = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
-_MAX_BATCH = 32  # small enough that Redis works on one batch while the gateway builds the next
+_MAX_BATCH = 64  # small enough that Redis works on one batch while the gateway builds the next
 
 
 class Link(ABC):
@@ -102,7 +103,7 @@ class BatchingLink(Link):
         loop = asyncio.get_running_loop()
         future = loop.create_future()
         # Packed here, so that an argument which cannot be encoded fails no one else's command.
-        self._waiting.append((self._connection.pack_command(*command), future))
+        self._waiting.append((hiredis.pack_command(command), future))  # type: ignore[arg-type]
         if self._pump is None:
             self._pump = loop.create_task(self._drain())
         return await future
@@ -125,7 +126,7 @@ class BatchingLink(Link):
 
     async def _exchange(self, batch: Batch) -> None:
         connection, loop = self._connection, asyncio.get_running_loop()
-        packed = b"".join([piece for pieces, _ in batch for piece in pieces])
+        packed = b"".join([command for command, _ in batch])
         async with asyncio.timeout(self.timeout_s + len(packed) / 10_000_000):
             if self._must_reconnect:
                 self._must_reconnect = False

@@ -47,6 +47,7 @@ class Background:
         self.every(_POLL_S, self._poll)
         self.every(_POLL_S, self._replay)
         self.every(_POLL_S, self._store.link.follow_failover)
+        self.every(_POLL_S, self._services.metrics.flush)
         self.every(beat_s, self._store.leases.beat)
         self.every(1, self._services.directory.save_last_used)
         self.every(1, self._store.spend.list_again)

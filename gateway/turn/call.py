@@ -1,6 +1,5 @@
 """One provider call: what it was admitted with, how it went, and what it cost."""
 
-from functools import cached_property
 from typing import Literal
 
 from gateway.core.errors import GatewayError
@@ -63,6 +62,7 @@ class Call:
         self.usage = Usage()
         self.applied: Rates | None = None
         self.cost: int | None = 0  # None when the model has no known price
+        self.body = b""  # the priced reply, as a plain call and its retries get it
         self.text_result = ""  # from the commit
 
     async def price(self) -> None:
@@ -76,11 +76,7 @@ class Call:
         self.applied = reply.rates_for(self.usage.prompt)
         self.cost = self.applied.cost(self.usage) if self.applied else None
         reply.seal(self.usage, self.cost)
-
-    @cached_property
-    def body(self) -> bytes:
-        """The priced reply, as the client of a plain call gets it."""
-        return encode(self.reply.document)
+        self.body = encode(reply.document)
 
     async def _estimate(self) -> Usage:
         written = [record_of(message, self.memory.api) for message in self.reply.written()]

@@ -1,14 +1,13 @@
 """Commits a priced call: counters, ledger entry and text in one write. Then logs it."""
 
-import logging
 import time
+from itertools import chain
 
 from gateway.core.jsontext import encode
 from gateway.core.money import saving, to_usd
 from gateway.store.commits import Commit
 from gateway.turn.call import Call
-
-log = logging.getLogger("gateway.calls")
+from gateway.turn.logs import log_call
 
 
 async def commit(call: Call) -> None:
@@ -26,7 +25,7 @@ async def commit(call: Call) -> None:
             ledger_entries=services.config.retention.ledger_entries,
             payer=call.payer,
             counts=[str(part) for pair in _counts(call).items() if pair[1] for part in pair],
-            entry=[str(part) for pair in entry.items() for part in pair],
+            entry=[*chain.from_iterable(entry.items())],
             rates=[r._replace(amount=used - r.amount) for r in call.rates if r.unit == "tokens"],
             watched_budgets=[
                 b for b in call.budgets if b.scope == "tenant" and services.config.budget_webhook
@@ -53,7 +52,7 @@ async def commit(call: Call) -> None:
         "upstream_ms": round(call.upstream_s * 1000, 1),
         "error": call.error and call.error.status,
     }
-    log.info(
+    log_call(
         {"time": round(time.time(), 3), "event": "call", "tenant": tenant}
         | entry
         | timing

@@ -111,4 +111,4 @@ async def _relay(call: Call, answer: Answer, client: Client, can_fall_back: bool
             )
         await answer.drain()
     finally:
-        await answer.close()
+        answer.close()

@@ -1,6 +1,7 @@
 """Prometheus metrics. Under several workers they are summed from PROMETHEUS_MULTIPROC_DIR."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,8 @@ class Metrics:
         self._on_disk = _OnDisk(spool)
         self._models: set[str] = set()
         self._tenants: set[str] = set()
+        self._sums: defaultdict[Counter, float] = defaultdict(float)
+        self._times: list[tuple[Histogram, float]] = []
         registry.register(self._on_disk)
 
         def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
@@ -44,7 +47,7 @@ class Metrics:
         self._cost = counter("cost_usd", "Cost; bill from Redis, which is exact", "tenant", "model")
         self._upstream = by_model("upstream_seconds", "Time in a provider call")
         self._first_token = by_model("time_to_first_token_seconds", "Request to first chunk")
-        self.overhead = Histogram(
+        self._overhead = Histogram(
             "gateway_overhead_seconds",
             "Time in a request outside its provider calls",
             buckets=_OVERHEAD_S,
@@ -62,8 +65,10 @@ class Metrics:
             registry=registry,
         )
 
-    def note_request(self, tenant: str, model: str, status: int) -> None:
-        self._requests(self._tenant(tenant), self._model(model), str(status)).inc()
+    def note_request(self, tenant: str, model: str, status: int, overhead_s: float | None) -> None:
+        self._sums[self._requests(self._tenant(tenant), self._model(model), str(status))] += 1
+        if overhead_s is not None:
+            self._times.append((self._overhead, overhead_s))
 
     def note_call(
         self,
@@ -76,13 +81,21 @@ class Metrics:
         nano: int,
     ) -> None:
         tenant, model = self._tenant(tenant), self._model(model, is_real=outcome == "ok")
-        self._calls(model, kind, outcome).inc()
-        self._upstream(model).observe(seconds)
-        self._cost(tenant, model).inc(nano / NANO_PER_USD)
-        self._tokens(tenant, model, "prompt").inc(usage.prompt)
-        self._tokens(tenant, model, "completion").inc(usage.completion)
-        if usage.cached:
-            self._tokens(tenant, model, "cached").inc(usage.cached)
+        self._times.append((self._upstream(model), seconds))
+        self._sums[self._calls(model, kind, outcome)] += 1
+        self._sums[self._cost(tenant, model)] += nano / NANO_PER_USD
+        self._sums[self._tokens(tenant, model, "prompt")] += usage.prompt
+        self._sums[self._tokens(tenant, model, "completion")] += usage.completion
+        self._sums[self._tokens(tenant, model, "cached")] += usage.cached
+
+    async def flush(self) -> None:
+        """The library takes a lock for each update, so turns add up here and it gets the sums."""
+        for counter, amount in self._sums.items():
+            counter.inc(amount)
+        for histogram, seconds in self._times:
+            histogram.observe(seconds)
+        self._sums.clear()
+        self._times.clear()
 
     def note_first_token(self, model: str, seconds: float) -> None:
         self._first_token(self._model(model, is_real=True)).observe(seconds)

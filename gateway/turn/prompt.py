@@ -31,7 +31,7 @@ async def build_prompt(
     sent = records[fitted.first :]
     if rounds:
         sent = records[fitted.first : rounds.start] + records[rounds.stop :]
-    current = sum(record.tokens for record in sent if not record.silent) - fitted.kept_tokens
+    current = fitted.current_tokens
     first = thread.start + fitted.first
     upstream = route.provider.name
     messages = render(thread.pinned, memory.api, upstream)

@@ -89,11 +89,11 @@ class Tokenizer:
 
 
 async def count_records(records: list[Record], count: CountText) -> None:
-    """Fill in each record's `tokens`."""
+    """Fill in each record's `tokens`. A silent one has none, since no prompt holds it."""
     parts = [countable(record.message) for record in records]
     counted = await count_all([texts for _, texts in parts], count)
     for record, (fixed, _), tokens in zip(records, parts, counted, strict=True):
-        record.tokens = fixed + tokens
+        record.tokens = 0 if record.silent else fixed + tokens
 
 
 async def count_all(groups: list[list[str]], count: CountText) -> list[int]:

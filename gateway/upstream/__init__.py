@@ -1,1 +1,1 @@
-"""Model providers and their prices. httpx errors stop here."""
+"""Model providers and their prices. Network errors stop here."""

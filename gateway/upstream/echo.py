@@ -1,46 +1,50 @@
 """`echo`: a built-in stand-in for a model. It works offline and describes the prompt it got."""
 
+import asyncio
 import secrets
+import ssl
 import time
 from collections import Counter
-
-import httpx
 
 from gateway.core.counting import PER_REPLY, CountText, clip, count_message, definitions
 from gateway.core.jsontext import Json, decode, encode
 from gateway.core.messages import role_of, text_of
 from gateway.core.replies.chat import as_chunks, wants_usage
 from gateway.core.replies.responses import as_events
+from gateway.core.settings import Upstream
+from gateway.upstream.failures import ProviderError
+from gateway.upstream.provider import Answer, Provider
 
 ECHO = "echo"
 
 
-def echo_transport(count: CountText) -> httpx.AsyncBaseTransport:
-    def answer(request: httpx.Request) -> httpx.Response:
-        endpoint = request.url.path.rpartition("/")[2]
-        if endpoint == "models":
-            return httpx.Response(200, json={"data": [{"id": ECHO}]})
-        if endpoint == "embeddings":
-            return httpx.Response(400, json={"error": {"message": "echo makes no embeddings."}})
-        body = decode(request.content)
-        messages = body.get("messages") or body["input"]
-        read = sum(count_message(m, count) for m in messages) + count(definitions(body)) + PER_REPLY
-        whole = _describe(messages, read)
-        limits = (
-            body.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens")
-        )
-        text = clip(whole, next(filter(None, limits), 1000), count)
-        if endpoint == "responses":
-            reply = _response(body, text, read, count(text), text == whole)
-            events = as_events(reply)
-        else:
-            reply = _completion(body, text, read, count(text), text == whole)
-            events = as_chunks(reply, wants_usage(body))
-        kind = "text/event-stream" if body.get("stream") else "application/json"
-        content = b"".join(events) if body.get("stream") else encode(reply)
-        return httpx.Response(200, content=content, headers={"content-type": kind})
+class Echo(Provider):
+    def __init__(self, count: CountText, tls: ssl.SSLContext) -> None:
+        super().__init__(ECHO, Upstream(base_url="http://echo/v1"), None, tls)
+        self._count = count
 
-    return httpx.MockTransport(answer)
+    async def send(self, endpoint: str, body: bytes | None) -> Answer:
+        if body is None:
+            return Answer(encode({"data": [{"id": ECHO}]}), is_json=True)
+        if endpoint == "embeddings":
+            raise ProviderError(400, "echo makes no embeddings.")
+        return await asyncio.to_thread(_answer, endpoint, decode(body), self._count)
+
+
+def _answer(endpoint: str, body: Json, count: CountText) -> Answer:
+    messages = body.get("messages") or body.get("input") or []
+    read = sum(count_message(m, count) for m in messages) + count(definitions(body)) + PER_REPLY
+    whole = _describe(messages, read)
+    limits = map(body.get, ("max_tokens", "max_completion_tokens", "max_output_tokens"))
+    text = clip(whole, next(filter(None, limits), 1000), count)
+    if endpoint == "responses":
+        reply = _response(body, text, read, count(text), text == whole)
+        events = as_events(reply)
+    else:
+        reply = _completion(body, text, read, count(text), text == whole)
+        events = as_chunks(reply, wants_usage(body))
+    is_json = not body.get("stream")
+    return Answer(encode(reply) if is_json else b"".join(events), is_json=is_json)
 
 
 def _describe(messages: list[Json], tokens: int) -> str:

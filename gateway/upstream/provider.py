@@ -1,19 +1,18 @@
 """One upstream, over HTTP.
 
-Requests go straight to httpx's transport, which here is aiohttp's: httpx's own pool collapses
-under concurrency, and its client adds cookies and redirects, which a shared gateway must not have.
+Model calls use aiohttp itself: httpx's own pool collapses under concurrency, and httpx on top of
+aiohttp took over twice the CPU time of aiohttp alone.
 """
 
 import asyncio
 import ssl
 import urllib.request
-from collections.abc import AsyncGenerator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import aiohttp
-import httpx
-from httpx_aiohttp import AiohttpTransport
+from yarl import URL
 
 from gateway.core.settings import Upstream
 from gateway.upstream.failures import ProviderError, from_payload, from_response, unreachable
@@ -27,120 +26,124 @@ _PATHS = {
     "models": "models",
 }
 _REPLY_HEADERS = {
-    b"x-request-id": "x-upstream-request-id",
-    b"openai-processing-ms": "openai-processing-ms",
+    "x-request-id": "x-upstream-request-id",
+    "openai-processing-ms": "openai-processing-ms",
 }
 _ERROR_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
-_NETWORK_ERRORS = (httpx.HTTPError, aiohttp.ClientError, OSError)
+_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
-def network_transport(url: str, tls: ssl.SSLContext) -> httpx.AsyncBaseTransport:
-    """A transport that obeys HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY."""
-    target, proxies = httpx.URL(url), urllib.request.getproxies()
-    proxy = proxies.get(target.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(target.netloc.decode()):
-        via = None
-    else:
-        via = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
-    limits = httpx.Limits(max_connections=None, keepalive_expiry=30)
-    return AiohttpTransport(verify=tls, proxy=via, limits=limits)
+class Answer:
+    """A successful answer whose body is at hand."""
+
+    def __init__(self, body: bytes, *, is_json: bool) -> None:
+        self._body = body
+        self.is_json = is_json
+        self.headers: dict[str, str] = {}
+
+    async def next_chunk(self, within_s: float | None = None) -> bytes:
+        """Empty at the end."""
+        chunk, self._body = self._body, b""
+        return chunk
+
+    async def read(self) -> bytes:
+        chunks = []
+        try:
+            while chunk := await self.next_chunk():
+                chunks.append(chunk)
+        finally:
+            self.close()
+        return b"".join(chunks)
+
+    async def drain(self) -> None:
+        """Read the end of a finished stream, so that its connection can serve another call."""
+        with suppress(ProviderError):
+            await self.next_chunk(within_s=0.02)
+
+    def close(self) -> None:
+        """Before the end, this drops the connection, which is what stops the provider."""
 
 
 class Provider:
     def __init__(
-        self,
-        name: str,
-        settings: Upstream,
-        catalogue_id: str | None,
-        transport: httpx.AsyncBaseTransport,
+        self, name: str, settings: Upstream, catalogue_id: str | None, tls: ssl.SSLContext
     ) -> None:
         self.name = name
         self.settings = settings
         self.catalogue_id = catalogue_id
-        self._transport = transport
-        base = httpx.URL(settings.base_url).copy_merge_params(settings.query)
-        self._urls = {
-            endpoint: base.copy_with(
-                path=f"{base.path.rstrip('/')}/{path}", query=base.query or None
-            )
-            for endpoint, path in _PATHS.items()
-        }
-        self._headers = httpx.Headers(
-            {
-                "content-type": "application/json",
-                "accept-encoding": "gzip",
-                "user-agent": "turnkeep",
-            }
-        )
+        self._tls = tls
+        base = URL(settings.base_url)
+        query = {**base.query, **settings.query}
+        self._urls = {name: (base / path).with_query(query) for name, path in _PATHS.items()}
+        self._proxy = _proxy_for(base)
+        self._headers = {"content-type": "application/json", "user-agent": "turnkeep"}
         if settings.api_key:
-            is_bearer = settings.auth_header.lower() == "authorization"
-            self._headers[settings.auth_header] = "Bearer " * is_bearer + settings.api_key
-        self._headers.update(settings.headers)
-        values = [*settings.headers.values(), *settings.query.values()]
-        self._secrets = [value for value in values if len(value) >= 12]
-        self._secrets += [settings.api_key] if len(settings.api_key or "") >= 4 else []  # type: ignore[list-item]
-        self._extensions = {"timeout": {"connect": settings.timeouts.connect_s}}
+            header = settings.auth_header.lower()
+            self._headers[header] = "Bearer " * (header == "authorization") + settings.api_key
+        self._headers |= {header.lower(): value for header, value in settings.headers.items()}
+        self._secrets = [v for v in (*settings.headers.values(), *query.values()) if len(v) >= 12]
+        if settings.api_key and len(settings.api_key) >= 4:
+            self._secrets.append(settings.api_key)
 
-    async def send(self, endpoint: str, body: bytes | None) -> "Answer":
-        """Returns once a successful answer's headers are in. Raises ProviderError otherwise."""
-        request = httpx.Request(
-            "POST" if body else "GET",
-            self._urls[endpoint],
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30, ssl=self._tls),
+            cookie_jar=aiohttp.DummyCookieJar(),  # tenants share this session
             headers=self._headers,
-            content=body,
-            extensions=self._extensions,
+            timeout=aiohttp.ClientTimeout(total=None, connect=self.settings.timeouts.connect_s),
         )
+
+    async def send(self, endpoint: str, body: bytes | None) -> Answer:
+        """Returns once a successful answer's headers are in. Raises ProviderError otherwise."""
         deadline = asyncio.get_running_loop().time() + self.settings.timeouts.first_byte_s
+        method, url = "POST" if body else "GET", self._urls[endpoint]
         try:
             async with asyncio.timeout_at(deadline):
-                response = await self._transport.handle_async_request(request)
-        except (TimeoutError, httpx.TimeoutException):
+                response = await self._session.request(
+                    method, url, data=body, allow_redirects=False, proxy=self._proxy
+                )
+        except TimeoutError:
             raise unreachable(self.name, "did not answer in time", 504) from None
         except _NETWORK_ERRORS as error:
             # Only the error's kind: its text can hold the URL, and with it a key.
-            kind = type(error.__cause__ or error).__name__
-            raise unreachable(self.name, f"could not be reached ({kind})") from None
-        answer = Answer(self, response, deadline)
-        if response.is_success:
+            raise unreachable(self.name, f"could not be reached ({type(error).__name__})") from None
+        answer = _HttpAnswer(self, response, deadline)
+        if response.status < 300:
             return answer
         raw = b""
         with suppress(ProviderError):
             raw = await answer.read()
-        headers = {
-            name: response.headers[name] for name in _ERROR_HEADERS if name in response.headers
-        }
-        raise from_response(self.name, response.status_code, raw, headers, self._secrets)
+        headers = {name: value for name in _ERROR_HEADERS if (value := response.headers.get(name))}
+        raise from_response(self.name, response.status, raw, headers, self._secrets)
 
     def error_in_reply(self, payload: Any) -> ProviderError:
         return from_payload(self.name, 502, payload, self._secrets)
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        await self._session.close()
 
 
-class Answer:
-    def __init__(self, provider: Provider, response: httpx.Response, deadline: float) -> None:
+class _HttpAnswer(Answer):
+    def __init__(
+        self, provider: Provider, response: aiohttp.ClientResponse, deadline: float
+    ) -> None:
+        super().__init__(b"", is_json="json" in response.headers.get("content-type", ""))
         self._provider = provider
         self._response = response
-        self._deadline = deadline
-        self._chunks: AsyncGenerator[bytes] = response.aiter_bytes()  # type: ignore[assignment]
+        self._first_byte_by = deadline
         self._size = 0
-        self.headers: dict[str, str] = {}
-        self.is_json = False
-        for name, value in response.headers.raw:
-            if passed_as := _REPLY_HEADERS.get(name.lower()):
-                self.headers[passed_as] = value.decode("latin-1")
-            elif name.lower() == b"content-type":
-                self.is_json = b"json" in value
+        for name, passed_as in _REPLY_HEADERS.items():
+            if (value := response.headers.get(name)) and value.isascii():
+                self.headers[passed_as] = value
 
     async def next_chunk(self, within_s: float | None = None) -> bytes:
-        """Empty at the end."""
-        name, stall_s = self._provider.name, self._provider.settings.timeouts.stall_s
-        if self._size:
-            self._deadline = asyncio.get_running_loop().time() + min(stall_s, within_s or stall_s)
+        name, content = self._provider.name, self._response.content
         try:
-            async with asyncio.timeout_at(self._deadline):
-                chunk = await anext(self._chunks, b"")
+            chunk = content.read_nowait()
+            if not chunk and not content.at_eof():
+                async with asyncio.timeout_at(self._deadline(within_s)):
+                    chunk = await content.readany()
         except TimeoutError:
             raise unreachable(name, "stalled", 504) from None
         except _NETWORK_ERRORS:
@@ -150,23 +153,20 @@ class Answer:
             raise unreachable(name, f"sent over {MAX_REPLY_BYTES // 2**20} MB")
         return chunk
 
-    async def read(self) -> bytes:
-        chunks = []
-        try:
-            while chunk := await self.next_chunk():
-                chunks.append(chunk)
-        finally:
-            await self.close()
-        return b"".join(chunks)
+    def _deadline(self, within_s: float | None) -> float:
+        if not self._size:
+            return self._first_byte_by
+        stall_s = self._provider.settings.timeouts.stall_s
+        return asyncio.get_running_loop().time() + min(stall_s, within_s or stall_s)
 
-    async def drain(self) -> None:
-        """Read the end of a finished stream, so that its connection can serve another call."""
-        with suppress(ProviderError):
-            await self.next_chunk(within_s=0.02)
+    def close(self) -> None:
+        self._response.close()  # a connection whose reply has ended is back in the pool already
 
-    async def close(self) -> None:
-        """Before the end, this drops the connection, which is what stops the provider."""
-        if not self._response.is_closed:
-            await self._chunks.aclose()
-            with suppress(*_NETWORK_ERRORS):
-                await self._response.aclose()
+
+def _proxy_for(url: URL) -> URL | None:
+    """By HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY. aiohttp would read them on every call."""
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    return URL(proxy if "://" in proxy else f"http://{proxy}")

@@ -12,12 +12,12 @@ from gateway.core.counting import CountText
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import as_object, decode, objects_in
 from gateway.core.money import Rates
-from gateway.core.settings import Config, Model, Upstream
+from gateway.core.settings import Config, Model
 from gateway.core.tenants import Caller
 from gateway.upstream.catalogue import Catalogue, provider_id
-from gateway.upstream.echo import ECHO, echo_transport
+from gateway.upstream.echo import ECHO, Echo
 from gateway.upstream.failures import ProviderError
-from gateway.upstream.provider import Provider, network_transport
+from gateway.upstream.provider import Provider
 
 _LIST_FOR_S = 300
 
@@ -70,11 +70,9 @@ class Routes:
         self._models = config.models
         self._catalogue = catalogue
         self.tls = httpx.create_ssl_context()  # obeys SSL_CERT_FILE and SSL_CERT_DIR
-        echo = Provider(ECHO, Upstream(base_url="http://echo/v1"), None, echo_transport(count))
-        self._providers = {ECHO: echo}
+        self._providers: dict[str, Provider] = {ECHO: Echo(count, self.tls)}
         for name, upstream in config.upstreams.items():
-            transport = network_transport(upstream.base_url, self.tls)
-            self._providers[name] = Provider(name, upstream, provider_id(name, upstream), transport)
+            self._providers[name] = Provider(name, upstream, provider_id(name, upstream), self.tls)
         self._route = lru_cache(4096)(self._new_route)
         self._listed: dict[str, tuple[float, list[str]]] = {}
 

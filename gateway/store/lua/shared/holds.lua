@@ -8,7 +8,9 @@ local function add_held(payer, nano)
   local held = key('held')
   for _, scope in ipairs({'tenant', 'user', 'key'}) do
     local field = held_field(payer, scope)
-    if call('HINCRBY', held, field, nano) == 0 then call('HDEL', held, field) end
+    if field ~= 'user:' and call('HINCRBY', held, field, nano) == 0 then
+      call('HDEL', held, field)
+    end
   end
 end
 
