@@ -89,7 +89,9 @@ def _check(file: IO[str]) -> int:
                 raise invalid("id", f"{exported.id!r} is also on line {seen[exported.id]}.")
         except GatewayError as error:
             advice = "Each line must hold one conversation. Nothing was imported."
-            raise click.ClickException(f"Line {number}: {error.message}\n{advice}") from None
+            raise click.ClickException(
+                f"Line {number}: {error.message.rstrip('.')}. {advice}"
+            ) from None
     return len(seen)
 
 

@@ -1,9 +1,12 @@
-"""Turns history settings and a model's window into the bounds that `fit` works with."""
+"""What history settings come to: the bounds that `fit` works with, and lifetimes."""
 
-from gateway.core.conversation import Cut
+import math
+
+from gateway.core.conversation import Cut, Kind
 from gateway.core.fit import UNLIMITED, Bounds
 from gateway.core.settings import History
 
+HOUR_MS = 3_600_000
 _MAX_SUMMARY_TOKENS = 4096
 _MAX_REPLY_RESERVE = 4096
 
@@ -30,3 +33,11 @@ def bounds_for(history: History, window: int | None, reply: int, fixed: int) -> 
 
 def is_raised(stored: Cut, now: Cut) -> bool:
     return now.max_tokens > stored.max_tokens or now.max_messages > stored.max_messages
+
+
+def lifetime_ms(history: History, kind: Kind) -> int:
+    """How long an idle conversation is kept; 0 is for ever, or for unnamed ones not at all."""
+    named = (history.ttl_days or 0) * 24
+    hours = {"unnamed": history.unnamed_ttl_hours, "responses": history.response_ttl_days * 24}
+    own = hours.get(kind, named)
+    return math.ceil(min(own, named or own) * HOUR_MS)

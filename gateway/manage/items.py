@@ -14,11 +14,11 @@ from gateway.manage.views import MessageView, Page, message_view, page_of
 from gateway.store.codec import encode_fields, user_handle
 from gateway.store.commits import TextWrite
 from gateway.store.conversations import Part
-from gateway.turn.history import turn_write
 from gateway.turn.references import resolved
 from gateway.turn.services import Services
 from gateway.turn.thread import Thread
 from gateway.turn.tokenizer import count_records
+from gateway.turn.writes import turn_write
 
 Order = Literal["asc", "desc"]
 

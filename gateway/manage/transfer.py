@@ -11,9 +11,9 @@ from gateway.core.conversation import (
 )
 from gateway.core.exported import Exported, ExportedMessage, ExportedResponse, check_exported
 from gateway.core.messages import Record, chain, record_of, title_of
+from gateway.core.policy import lifetime_ms
 from gateway.core.tenants import Caller
 from gateway.store.conversations import ConversationChanged
-from gateway.turn.history import lifetime_ms
 from gateway.turn.services import Services
 from gateway.turn.tokenizer import count_records
 
