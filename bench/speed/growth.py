@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from bench.speed.load import Connection, Target, median_ms, throughput
-from bench.speed.rig import QUESTION, Rig, as_tenant, memory_mb, transcript
+from bench.speed.rig import QUESTION, Rig, as_tenant, cpu_s, memory_mb, transcript
 from bench.speed.upstream import STREAM_CHUNKS
 
 
@@ -28,12 +28,13 @@ async def long_conversation(rig: Rig) -> None:
 
 
 async def open_streams(rig: Rig, count: int = 2000) -> None:
-    async def stream(target: Target, number: int) -> Connection:
-        await asyncio.sleep(5 * number / count)
-        connection = await Connection.to(target)
+    connections: list[Connection] = []
+
+    async def stream(target: Target, number: int) -> None:
+        await asyncio.sleep(8 * number / count)
+        connections.append(connection := await Connection.to(target))
         await connection.exchange(target.request([QUESTION], f"stream{number}", stream=True))
         connection.transport.close()
-        return connection
 
     async def first_token_ms(target: Target) -> float:
         connection, times = await Connection.to(target), []
@@ -48,22 +49,21 @@ async def open_streams(rig: Rig, count: int = 2000) -> None:
     with rig.turnkeep() as gateway:
         target = as_tenant(gateway, "twenty")
         idle = await first_token_ms(target) - await first_token_ms(rig.direct)
-        began = time.perf_counter()
         streams = asyncio.gather(*(stream(target, number) for number in range(count)))
-        await asyncio.sleep(8)
-        loaded, direct = await asyncio.gather(first_token_ms(target), first_token_ms(rig.direct))
+        await asyncio.sleep(10)
         metrics = (await asyncio.to_thread(gateway.admin.get, "/metrics")).text
-        ended = await streams
-        seconds, peak = time.perf_counter() - began, memory_mb(gateway.process.pid, "VmHWM")
-    whole = sum(c.events == STREAM_CHUNKS + 2 and b"[DONE]" in c.body for c in ended)
+        pid, began = gateway.process.pid, time.perf_counter()
+        chunks, cpu = sum(c.events for c in connections), cpu_s(pid)
+        loaded, direct = await asyncio.gather(first_token_ms(target), first_token_ms(rig.direct))
+        chunks, cpu = sum(c.events for c in connections) - chunks, cpu_s(pid) - cpu
+        seconds = time.perf_counter() - began
+        await streams
+        peak = memory_mb(pid, "VmHWM")
+    whole = sum(c.events == STREAM_CHUNKS + 2 and b"[DONE]" in c.body for c in connections)
     at_once = next(line for line in metrics.splitlines() if line.startswith("gateway_open_streams"))
     print(f"{whole:,} of {count:,} streams whole ({at_once}); peak {peak:.0f} MB")
-    print(
-        f"{sum(c.events for c in ended) / seconds:,.0f} chunks a second, with the ramps up and down"
-    )
-    print(
-        f"Added time to first token: {idle:.1f} ms idle, {loaded - direct:.1f} ms under that load"
-    )
+    print(f"{chunks / seconds:,.0f} chunks a second, on {cpu / seconds:.0%} of a core")
+    print(f"Added time to first token: {idle:.1f} ms idle, {loaded - direct:.1f} ms under load")
 
 
 async def many_turns(rig: Rig, turns: int = 200_000) -> None:
@@ -125,7 +125,7 @@ async def large_requests(rig: Rig) -> None:
             with rig.turnkeep() as gateway:
                 target, pid = as_tenant(gateway, "twenty"), gateway.process.pid
                 request, before = (
-                    target.request(messages(size), label[0] + str(size), model="unknown"),
+                    target.request(messages(size), label[0] + str(size), model="boundless"),
                     memory_mb(pid),
                 )
                 ms = await median_ms(target, [request])

@@ -31,6 +31,7 @@ QUESTION = {
     "content": "Could you check where my order is, and when it is likely to arrive?",
 }
 ANSWER = {"role": "assistant", "content": REPLY}
+BOUNDLESS = {"upstream": "openai", "price": {"input": 1, "output": 1}}  # no known window
 HISTORIES = {
     "twenty": {"strategy": "window", "max_messages": 20, "low_water": 1.0},
     "whole": {},
@@ -50,6 +51,11 @@ def memory_mb(pid: int, field: str = "VmRSS") -> float:
     return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) / 1024
 
 
+def cpu_s(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 class Rig:
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         os.sched_setaffinity(0, {LOAD_CORE})
@@ -67,6 +73,7 @@ class Rig:
         config = {
             "redis": {"url": self.redis.url},
             "upstreams": {"openai": {"base_url": self._upstream_url, "api_key": "upstream-key"}},
+            "models": {"gpt-4o-mini": {"upstream": "openai"}, "boundless": BOUNDLESS},
             "tenants": {
                 name: {"keys": [name], "history": history, "limits": {"usd_per_month": 1_000_000}}
                 for name, history in HISTORIES.items()

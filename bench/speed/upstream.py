@@ -8,7 +8,7 @@ from typing import cast
 import uvloop
 
 REPLY = "Certainly. The order left our warehouse this morning and should reach you within two days."
-STREAM_CHUNKS, STREAM_GAP_S = 100, 0.2
+STREAM_CHUNKS, STREAM_GAP_S = 50, 0.5
 
 _HEAD = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4o-mini"}
 _USAGE = {"usage": {"prompt_tokens": 500, "completion_tokens": 20, "total_tokens": 520}}
@@ -44,13 +44,13 @@ ENDING = _event({}, "stop") + _http_chunk(b"[DONE]") + b"0\r\n\r\n"
 
 class Upstream(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport, self.buffer = cast(asyncio.Transport, transport), b""
+        self.transport, self.buffer = cast(asyncio.Transport, transport), bytearray()
 
     def data_received(self, data: bytes) -> None:
         self.buffer += data
-        head, found, body = self.buffer.partition(b"\r\n\r\n")
-        if found and len(body) >= content_length(head):
-            self.buffer = b""
+        end = self.buffer.find(b"\r\n\r\n")
+        if end > 0 and len(self.buffer) >= end + 4 + content_length(bytes(self.buffer[:end])):
+            body, self.buffer = self.buffer, bytearray()
             if b'"stream":true' in body:
                 self.transport.write(OPENING)
                 self.go_on(1 if b"probe" in body else STREAM_CHUNKS)
