@@ -219,6 +219,14 @@ def test_an_upstream_that_refuses_stream_options_is_not_asked_again(tenant, prov
     assert len(provider.received) == 3
 
 
+def test_one_clients_fault_does_not_turn_usage_reports_off_for_all(tenant, provider):
+    refusal = Plan(status=400, body={"error": {"message": "Unknown parameter: stream_options2"}})
+    provider.rule = lambda body: refusal if "stream_options2" in body else None
+    assert tenant.post("U", stream=True, stream_options2=1).status_code == 400
+    tenant.post("U", stream=True)
+    assert provider.last.body["stream_options"] == {"include_usage": True}
+
+
 def test_the_log_has_one_line_for_a_call_and_no_text(tenant, provider):
     provider.then("private answer")
     request_id = tenant.post("private question").headers["x-request-id"]

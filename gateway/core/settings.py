@@ -58,7 +58,7 @@ class Redis(Section):
     url: Annotated[str, Meta(pattern=r"^(rediss?|unix)://")] | None = None
     cluster: bool = False
     sentinel: Sentinel | None = None
-    timeout_s: Duration = 1.5
+    timeout_s: Duration = 1.25
     lease_s: Annotated[float, Meta(ge=1, le=3600)] = 30
 
     def __post_init__(self) -> None:

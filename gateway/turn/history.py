@@ -95,7 +95,9 @@ class History(Memory):
 
     async def writes(self, call: Call) -> tuple[TextWrite | None, list[Record]]:
         ask, thread, conversation = self.ask, self.thread, self.thread.conversation
-        write = self._text_write(call, handle_of(conversation.id), conversation.created_us)
+        # By the name given, so that a side call's cached reply goes when that chat is deleted.
+        handle = handle_of(ask.conversation or conversation.id)
+        write = self._text_write(call, handle, conversation.created_us)
         has_text = call.outcome in ("ok", "cancelled") and ask.mode != "read"
         if not has_text or not (replies := await reply_records(call)):
             return write, []

@@ -4,7 +4,7 @@ from gateway.core.errors import GatewayError
 from gateway.turn.call import Call
 from gateway.turn.client import Client
 from gateway.turn.memory import Overflow
-from gateway.upstream.bodies import learn_from
+from gateway.upstream.bodies import lesson_in
 from gateway.upstream.failures import ProviderError
 from gateway.upstream.routes import Route
 
@@ -14,6 +14,7 @@ _MOST_LESSONS = 2
 class Tries:
     def __init__(self, routes: list[Route]) -> None:
         self.route, *self._fallbacks = routes
+        self._shared = self.route  # `route` may be this turn's own copy of it
         self.calls: list[Call] = []
         self.overflow: Overflow | None = None
         self._lessons = 0
@@ -28,23 +29,31 @@ class Tries:
         stands_in = any(route.skipped_until for route in self._fallbacks)
         if not self._fallbacks or self.overflow or not (failure or stands_in):
             raise failure or refusal
-        self.route = self._fallbacks.pop(0)
+        self._fall_back()
 
     def go_on_after(self, call: Call, client: Client) -> bool:
         self.calls.append(call)
         error = call.error
-        self.route.note(outage=isinstance(error, ProviderError) and error.is_outage)
+        self._shared.note(outage=isinstance(error, ProviderError) and error.is_outage)
+        if call.outcome == "ok" and self.route is not self._shared:
+            # Only now: an error can quote one client's words, and the route serves every tenant.
+            self._shared.refused_fields = self.route.refused_fields
+            self._shared.max_output_tokens = self.route.max_output_tokens
         if not isinstance(error, ProviderError) or client.started:
             return False
         if error.is_outage and self._fallbacks:
-            self.route, self.overflow = self._fallbacks.pop(0), None
-            return True
-        if self._lessons < _MOST_LESSONS and learn_from(
-            error, call.ask, self.route, call.allowance
+            self._fall_back()
+        elif self._lessons < _MOST_LESSONS and (
+            wiser := lesson_in(error, call.ask, self.route, call.allowance)
         ):
+            self.route = wiser
             self._lessons += 1
-            return True
-        if error.is_overflow and not self.overflow and call.prompt.can_shrink:
+        elif error.is_overflow and not self.overflow and call.prompt.can_shrink:
             self.overflow = Overflow(call.prompt, error.window_share)
-            return True
-        return False
+        else:
+            return False
+        return True
+
+    def _fall_back(self) -> None:
+        self.route = self._shared = self._fallbacks.pop(0)
+        self.overflow = None

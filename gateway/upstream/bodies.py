@@ -1,6 +1,7 @@
 """The body of an upstream call: the client's own, plus the few fields that the gateway needs."""
 
 import re
+from dataclasses import replace
 
 from gateway.core.ask import Ask
 from gateway.core.jsontext import Json, as_object, encode
@@ -41,19 +42,19 @@ def body_for(ask: Ask, route: Route, messages: list[Json], allowance: int | None
     return encode(body)
 
 
-def learn_from(error: ProviderError, ask: Ask, route: Route, allowance: int | None) -> bool:
-    """Whether the provider refused a field that the gateway added. It is left out from now on."""
+def lesson_in(error: ProviderError, ask: Ask, route: Route, allowance: int | None) -> Route | None:
+    """If the provider refused a field that the gateway added, a copy of the route that omits it."""
     if ask.endpoint == "chat" and ask.stream and error.mentions("stream_options"):
-        # A client's own faulty options must not turn off usage reports for everyone.
         if as_object(ask.body.get("stream_options")) not in ({}, {"include_usage": True}):
-            return False
-        route.refused_fields.add("stream_options")
+            return None  # the fault may be in the client's own options
+        refused = "stream_options"
     elif ask.endpoint == "responses" and not ask.body.get("include") and error.param == "include":
-        route.refused_fields.add("include")
+        refused = "include"
     elif allowance and (cap := _OUTPUT_CAP.search(error.message)):
-        route.max_output_tokens = min(route.max_output_tokens, int(cap[1] or cap[2]))
+        return replace(route, max_output_tokens=min(allowance, int(cap[1] or cap[2])))
     elif allowance and error.mentions("max_tokens") and error.mentions("max_completion_tokens"):
-        route.refused_fields.add("max_tokens")
+        refused = "max_tokens"
     else:
-        return False
-    return True
+        return None
+    is_news = refused not in route.refused_fields
+    return replace(route, refused_fields=route.refused_fields | {refused}) if is_news else None
