@@ -1,13 +1,15 @@
 """Export, import and erasure."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support import sample_data
 from tests.support.provider import Plan
 from tests.support.servers import eventually
-from tests.support.tenant import A, U, words
+from tests.support.tenant import A, S, U, words
 
 LINE = json.dumps(
     {"id": "a", "messages": [{"message": U("안녕")}, {"message": A("hi")}]}, ensure_ascii=False
@@ -81,3 +83,37 @@ def test_erasing_a_user_leaves_no_trace_and_keeps_the_spend(new_tenant, provider
     assert tenant.get("usage", group_by="user")["data"] == spent
     tenant.chat("back again", user="ann")
     assert tenant.texts() == ["back again", "other"]
+
+
+def test_a_deleted_pinned_message_leaves_stored_responses_too(tenant, redis_server):
+    tenant.sdk.responses.create(model="m", conversation="c", input=[S("pinned okapi"), U()])
+    pinned = tenant.sdk.conversations.items.list("c", order="asc").data[0]
+    tenant.sdk.conversations.items.delete(pinned.id, conversation_id="c")
+    assert "okapi" not in redis_server.dump()
+
+
+def test_a_pending_branch_of_a_deleted_conversation_stores_nothing(tenant, provider, redis_server):
+    first, gate = (
+        tenant.sdk.responses.create(model="m", conversation="c", input="tapir"),
+        threading.Event(),
+    )
+    provider.then(Plan(gate=gate))
+    with ThreadPoolExecutor() as pool:
+        branch = pool.submit(
+            tenant.sdk.responses.create, model="m", input="U", previous_response_id=first.id
+        )
+        eventually(lambda: len(provider.received) == 2)
+        tenant.sdk.conversations.delete("c")
+        gate.set()
+    assert branch.result().output_text == "A2"
+    assert "tapir" not in redis_server.dump()
+
+
+def test_a_reply_kept_for_a_key_goes_with_the_conversation_that_it_named(
+    tenant, provider, redis_server
+):
+    provider.then("ibex")
+    tenant.chat("U", mode="off", headers={"idempotency-key": "k"})
+    assert "ibex" in redis_server.dump()
+    tenant.http.delete("/v1/conversations/c")
+    assert "ibex" not in redis_server.dump()

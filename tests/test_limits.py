@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.provider import Plan, chat_usage
 from tests.support.servers import eventually
-from tests.support.tenant import Tenant
+from tests.support.tenant import Tenant, words
 
 # "U" is 8 tokens, so with max_tokens 100 a call costs what is held for it.
 CALL = {"mode": "off", "max_tokens": 100}
@@ -98,6 +98,12 @@ def test_an_unbounded_reply_gets_what_the_budget_can_pay_for(new_tenant, provide
     )
     assert tenant.post("U", n=2).headers["x-gateway-max-output-tokens"] == "50"
     assert provider.last.body["max_tokens"] == 50
+
+
+@pytest.mark.parametrize("size", [1, 200])
+def test_the_allowance_leaves_room_for_a_provider_that_counts_more(new_tenant, provider, size):
+    new_tenant(limits={"usd_total": 100}).chat(words(size), model="tiny")
+    assert 50 < provider.last.body["max_tokens"] <= 400 - (size + 7) * 1.25 - 30
 
 
 def test_an_allowance_past_the_models_own_limit_is_learnt(new_tenant, provider):

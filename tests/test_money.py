@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.support.provider import Plan, chat_usage, chunk, usage_chunk
+from tests.support.provider import DROP, Plan, chat_usage, chunk, usage_chunk
 from tests.support.servers import eventually
-from tests.support.tenant import Tenant, U
+from tests.support.tenant import Tenant, U, words
 
 
 def details(cached=0, written=0):
@@ -121,6 +121,35 @@ def test_without_usage_the_call_is_counted_locally(tenant, provider, stream):
     counters = tenant.counters()
     assert (counters["prompt_tokens"], counters["completion_tokens"]) == (19, 3)
     assert counters["estimated_requests"] == 1
+
+
+@pytest.mark.parametrize(
+    "delta",
+    [
+        {"content": words(500)},
+        {"reasoning": words(500)},
+        {"reasoning_details": [{"type": "reasoning.text", "text": words(500)}]},
+    ],
+)
+@pytest.mark.parametrize("opening", [[], [chunk(usage=chat_usage(8, 1))]])
+def test_a_cut_stream_is_billed_for_all_that_it_sent(tenant, provider, delta, opening):
+    provider.then(Plan(stream=[*opening, chunk(delta)]))
+    tenant.post("U", stream=True)
+    assert tenant.counters().items() >= {"completion_tokens": 500, "estimated_requests": 1}.items()
+
+
+def test_a_cut_response_is_billed_for_its_unfinished_item(tenant, provider):
+    provider.then(
+        Plan(stream=[{"type": "response.function_call_arguments.delta", "delta": words(500)}])
+    )
+    tenant.http.post("/v1/responses", json={"model": "m", "input": "U", "stream": True})
+    assert tenant.counters()["completion_tokens"] == 500
+
+
+def test_a_plain_reply_that_breaks_off_is_billed(tenant, provider):
+    provider.then(Plan(stream=[b'{"choices": [', DROP]))
+    assert tenant.post("U").status_code == 502
+    assert tenant.counters().items() >= {"prompt_tokens": 8, "estimated_requests": 1}.items()
 
 
 def test_unknown_is_not_free(tenant):

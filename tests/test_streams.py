@@ -7,8 +7,8 @@ import threading
 import openai
 import pytest
 
-from tests.support.provider import PROVIDER_KEY, Plan, chat_usage, chunk, usage_chunk
-from tests.support.tenant import U, calls
+from tests.support.provider import DROP, PROVIDER_KEY, Plan, chat_usage, chunk, usage_chunk
+from tests.support.tenant import T, U, calls
 
 STOP = chunk(finish="stop")
 
@@ -111,6 +111,18 @@ def test_parallel_tool_calls_are_assembled(tenant, provider, deltas):
     provider.then(Plan(stream=[*deltas, chunk(finish="tool_calls")]))
     list(tenant.chat("U", stream=True))
     assert tenant.messages()[1]["message"] == calls("x", "y")
+
+
+def test_a_tool_call_with_an_empty_id_can_be_answered(tenant, provider):
+    provider.then(Plan(message=calls("")))
+    tenant.post("U", stream=True), tenant.chat(T(""))
+    assert provider.last.body["messages"] == [U(), calls(""), T("")]
+
+
+def test_a_stream_that_breaks_between_choices_is_an_error(tenant, provider):
+    provider.then(Plan(stream=[chunk({"content": "a"}), STOP, DROP]))
+    with pytest.raises(openai.APIError):
+        list(tenant.chat("U", stream=True, n=2))
 
 
 def test_halves_of_an_emoji(tenant, provider):

@@ -57,9 +57,16 @@ def countable(message: Json) -> tuple[int, list[str]]:
     if is_message(message) and isinstance(name := message.get("name"), str):  # type: ignore[assignment]
         fixed += 1
         texts.append(name)
-    if isinstance(reasoning := message.get("reasoning_content"), str):
-        texts.append(reasoning)
-    return fixed, texts
+    return fixed, texts + _reasoning(message) if len(message) > 2 else texts
+
+
+def _reasoning(message: Json) -> list[str]:
+    """Providers name it differently, and some send the same text under two names."""
+    for name in ("reasoning_content", "reasoning"):
+        if message.get(name) and isinstance(message[name], str):
+            return [message[name]]
+    details = objects_in(message.get("reasoning_details"))
+    return [str(text) for part in details if (text := part.get("text") or part.get("summary"))]
 
 
 def count_message(message: Json, count: CountText) -> int:

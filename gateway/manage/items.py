@@ -115,6 +115,7 @@ class Items:
         conversations = self._store.conversations
         if place.position == PINNED:
             pinned = [other for other in self._conversation.pinned if other is not record]
+            await self._store.responses.drop_pinned(self._tenant, self._conversation, record.digest)
             await conversations.update(self._tenant, self._conversation, pinned=pinned)
         else:
             await conversations.delete_records(

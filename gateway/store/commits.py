@@ -75,6 +75,7 @@ class TextWrite(msgspec.Struct, omit_defaults=True):
     turn: TurnWrite | None = None
     summary: SummaryWrite | None = None
     seen: SeenWrite | None = None
+    parent: str = ""  # the handle of the conversation that a fork copies
 
 
 class Commit(msgspec.Struct, omit_defaults=True):

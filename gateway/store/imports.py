@@ -9,7 +9,7 @@ from gateway.core.conversation import Conversation, handle_of
 from gateway.core.messages import Record
 from gateway.store.codec import encode_fields, encode_record
 from gateway.store.link import Argument, Link
-from gateway.store.responses import Placed, item_ids
+from gateway.store.responses import Placed, encoded_response, item_ids
 
 _BATCH = 500
 
@@ -42,7 +42,7 @@ class Imports:
             "responses": [
                 entry
                 for id_, (position, saved) in responses.items()
-                for entry in (id_, b"%d %s" % (position, msgspec.json.encode(saved)))
+                for entry in (id_, encoded_response(position, saved))
             ],
             "conversation": encode_fields(**fields),
         }

@@ -70,6 +70,16 @@ class Responses:
         await self._link.command("HDEL", name, response_id)
         return int(await self._link.command("HLEN", name))
 
+    async def drop_pinned(self, tenant: str, conversation: Conversation, digest: str) -> None:
+        """Each response keeps the pinned messages that it was made under."""
+        for id_, (position, saved) in (await self.all_of(tenant, conversation)).items():
+            kept = [record for record in saved.pinned if record.digest != digest]
+            if len(kept) < len(saved.pinned):
+                value = encoded_response(position, msgspec.structs.replace(saved, pinned=kept))
+                await self._link.run(
+                    "response_rewrite", tenant, handle_of(conversation.id), id_, value
+                )
+
     async def all_of(self, tenant: str, conversation: Conversation) -> dict[str, Placed]:
         name = key("responses", tenant, handle_of(conversation.id))
         stored = as_mapping(await self._link.command("HGETALL", name))
@@ -84,6 +94,10 @@ class Responses:
         """The handle of the conversation that last stored an item with this id."""
         handle = await self._link.command("GET", key("item", tenant, handle_of(item_id)))
         return handle.decode() if handle else None
+
+
+def encoded_response(position: int, saved: SavedResponse) -> bytes:
+    return b"%d %s" % (position, msgspec.json.encode(saved))
 
 
 def _decoded(value: str) -> Placed:

@@ -47,9 +47,7 @@ async def admit(call: Call) -> None:
         prices.worst_case(call.prompt.tokens, has_audio) if prices else (0, 0.0)
     )
 
-    room = (route.context_window or 10**9) - call.prompt.tokens
-    wanted = ask.max_output or max(1, min(route.max_output_tokens, room))
-    wanted = 0 if ask.endpoint == "embeddings" else wanted
+    wanted = 0 if ask.endpoint == "embeddings" else ask.max_output or _longest_reply(call)
     is_ours = ask.max_output is None or ask.is_summary  # the gateway may choose the reply's length
     admission = Admission(
         call_id=call.id,
@@ -74,6 +72,14 @@ async def admit(call: Call) -> None:
     if wanted and is_ours and (ask.is_summary or (call.budgets and nano_per_token)):
         call.allowance = verdict.amount
         call.headers["x-gateway-max-output-tokens"] = str(verdict.amount)
+
+
+def _longest_reply(call: Call) -> int:
+    """Some providers refuse an allowance that passes the window by their own, larger, count."""
+    tokens = call.prompt.tokens
+    room = (call.route.context_window or 10**9) - tokens
+    margin = room if call.number else tokens // 4 + 64
+    return max(1, min(call.route.max_output_tokens, max(room // 2, room - margin)))
 
 
 def _hears_audio(call: Call) -> bool:

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from gateway.core.counting import countable
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import encode
-from gateway.core.messages import record_of
 from gateway.core.money import Rates, Usage
 from gateway.core.periods import day_period, month_period
 from gateway.core.replies.base import EmbeddingsReply, Reply
@@ -12,7 +12,7 @@ from gateway.core.replies.chat import ChatReply
 from gateway.core.replies.responses import ResponsesReply
 from gateway.store.spend import Budget, Payer, Rate
 from gateway.turn.memory import Memory, Prompt
-from gateway.turn.tokenizer import count_records
+from gateway.turn.tokenizer import count_all
 from gateway.upstream.routes import Route
 
 # ok: served whole. cancelled: the client left. broken: served in part. failed: not served.
@@ -58,6 +58,7 @@ class Call:
         self.error: GatewayError | None = None
         self.upstream_s = 0.0
         self.streamed = False
+        self.broke_off = False  # a plain reply that began and did not end
         # From pricing
         self.usage = Usage()
         self.applied: Rates | None = None
@@ -73,15 +74,16 @@ class Call:
         if usage is None and self.outcome == "failed":
             return
         self.usage = usage or await self._estimate()
+        if usage and reply.wrote_since_usage and not reply.finished:
+            usage.completion = max(usage.completion, (await self._estimate()).completion)
+            usage.estimated = True
         self.applied = reply.rates_for(self.usage.prompt)
         self.cost = self.applied.cost(self.usage) if self.applied else None
         reply.seal(self.usage, self.cost)
         self.body = encode(reply.document)
 
     async def _estimate(self) -> Usage:
-        written = [record_of(message, self.memory.api) for message in self.reply.written()]
-        await count_records(written, self.memory.count)
-        framing = 4  # of a message in a prompt, which the model did not write
+        texts = [countable(message)[1] for message in self.reply.written()]
         return Usage(
-            self.prompt.tokens, sum(max(0, r.tokens - framing) for r in written), estimated=True
+            self.prompt.tokens, sum(await count_all(texts, self.memory.count)), estimated=True
         )

@@ -37,8 +37,10 @@ async def forward(call: Call, client: Client, *, can_fall_back: bool) -> None:
     finally:
         call.upstream_s = time.perf_counter() - began
     if call.error:
-        # A stream that began has cost the provider work, even if it reported none.
-        call.outcome = "broken" if call.streamed or call.reply.usage() else "failed"
+        # A reply that began has cost the provider work, even if it reported none.
+        call.outcome = (
+            "broken" if call.streamed or call.broke_off or call.reply.usage() else "failed"
+        )
     elif call.reply.finished:
         call.outcome = "ok"
 
@@ -55,6 +57,9 @@ async def _read_whole(call: Call, answer: Answer) -> None:
         document = decode(await answer.read())
     except (ValueError, RecursionError):
         raise BrokenReply("a body that is not JSON") from None
+    except ProviderError:
+        call.broke_off = True
+        raise
     call.reply.take_whole(document)
 
 
@@ -82,10 +87,11 @@ async def _relay(call: Call, answer: Answer, client: Client, can_fall_back: bool
         if not can_fall_back:
             await client.start_stream(call.headers)
         while not reply.closed:
+            is_all_said = reply.finished and not reply.lacks_choices
             try:
-                chunk = await answer.next_chunk(_USAGE_WAIT_S if reply.finished else None)
+                chunk = await answer.next_chunk(_USAGE_WAIT_S if is_all_said else None)
             except GatewayError:
-                if reply.finished:
+                if is_all_said:
                     return
                 raise
             call.streamed |= bool(chunk)

@@ -105,6 +105,8 @@ class History(Memory):
             write.seen = seen_write(call, thread, self._lineage, replies)
         if not thread.is_kept:
             return write, []
+        if thread.inherited:
+            write.parent = handle_of(self._lineage.parent)
         records = [*thread.inherited, *thread.asked, *replies]
         write.turn = turn_write(thread, self._kind(), self.user, self.caller.history, records)
         add_cut(write.turn, call, thread, self.settings)

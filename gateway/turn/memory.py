@@ -101,7 +101,8 @@ class Memory:
 
     async def writes(self, call: "Call") -> tuple[TextWrite | None, list[Record]]:
         """What the call's commit writes besides its spend."""
-        return (self._text_write(call, "", 0) if self._attempts else None), []
+        handle = self.ask.conversation and handle_of(self.ask.conversation)
+        return (self._text_write(call, handle, 0) if self._attempts else None), []
 
     def committed(self, write: TextWrite) -> None:
         self._drop_attempts(list(write.attempts))

@@ -33,8 +33,10 @@ async def run_turn(memory: Memory, client: Client) -> list[Call]:
                 await forward(call, client, can_fall_back=tries.has_fallback)
             finally:
                 # Also when the gateway is stopping: the provider charges for what it has done.
-                await call.price()
-                await commit(call)
+                try:
+                    await call.price()
+                finally:
+                    await commit(call)
             if not tries.go_on_after(call, client):
                 await answer(call, client)
                 break

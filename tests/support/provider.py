@@ -15,6 +15,7 @@ from tests.support.servers import free_port
 
 PROVIDER_KEY = "sk-provider-secret-0123456789"
 PRICE = {"input": 2, "cached_input": 0.2, "cache_write": 2.5, "output": 10}
+DROP = object()  # in a stream: close the connection without ending the body
 NANO_IN, NANO_OUT = 2000, 10_000
 
 
@@ -76,7 +77,7 @@ def pairing_fault(messages):
     for message in messages:
         kind, role = message.get("type"), message.get("role")
         if role == "tool" or kind == "function_call_output":
-            id_ = message.get("tool_call_id") or message.get("call_id")
+            id_ = message.get("tool_call_id", message.get("call_id"))
             if id_ not in waiting:
                 return f"result {id_} answers no call"
             waiting.remove(id_)
@@ -183,13 +184,16 @@ class Provider:
             reply, events = _completion(plan, text, prompt, body)
         if plan.usage is True and plan.stream is None:
             self.bill.append((prompt, reply["usage"]["total_tokens"] - prompt))
-        if not body.get("stream"):
+        if not body.get("stream") and plan.stream is None:
             return web.json_response(reply, headers=plan.headers)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"} | plan.headers)
         await response.prepare(request)
         for event in events if plan.stream is None else plan.stream:
             if isinstance(event, threading.Event):
                 await _wait(event)
+            elif event is DROP:
+                await asyncio.sleep(0.1)
+                request.transport.abort()
             elif isinstance(event, bytes):
                 await response.write(event)
             else:

@@ -27,8 +27,14 @@ class Reply(ABC):
         self.document: Json = {}
         self.finished = False  # the provider has said all of its answer
         self.closed = False  # and nothing more will follow it
+        self.wrote_since_usage = False
         self._rates = rates
         self._show_cost = show_cost
+
+    @property
+    def lacks_choices(self) -> bool:
+        """Finished so far, but further choices were asked for."""
+        return False
 
     def take_whole(self, document: Any) -> None:
         self.document = as_object(document)

@@ -25,6 +25,10 @@ class ChatReply(Reply):
 
     _usage_sent = False
 
+    @property
+    def lacks_choices(self) -> bool:
+        return len(self._choices) < self.ask.choices
+
     def _is_reply(self) -> bool:
         choices = objects_in(self.document.get("choices"))
         return bool(choices) and all(choice.get("finish_reason") != "error" for choice in choices)
@@ -45,6 +49,9 @@ class ChatReply(Reply):
             self._choices[index].add(choice)
         if choices:
             self.finished = all(deltas.finish_reason for deltas in self._choices.values())
+
+        if choices or chunk.get("usage"):
+            self.wrote_since_usage = not chunk.get("usage")
 
         data = event.data
         if chunk.get("usage"):
@@ -107,7 +114,8 @@ def as_chunks(completion: Json, with_usage: bool) -> Iterator[bytes]:
             delta["tool_calls"] = [call | {"index": index} for index, call in enumerate(calls)]
         rest = {name: value for name, value in choice.items() if name != "message"}
         yield _chunk(completion, [rest | {"delta": delta, "finish_reason": None}])
-        end = {"index": choice.get("index"), "delta": {}, "finish_reason": choice["finish_reason"]}
+        reason = choice.get("finish_reason") or "stop"
+        end: Json = {"index": choice.get("index"), "delta": {}, "finish_reason": reason}
         yield _chunk(completion, [end])
     if with_usage:
         yield _chunk(completion, [], completion.get("usage"))

@@ -42,7 +42,7 @@ class Deltas:
         """A new id starts a new call, since some providers put every call at index 0."""
         index, id_ = str(delta.get("index") or 0), delta.get("id")
         call = self._call_at.get(index)
-        if call is not None and id_ and call.get("id") not in (None, id_):
+        if call is not None and id_ and call.get("id") not in (None, "", id_):
             call = next((c for c in self._calls if c["id"] == id_ and c["index"] == index), None)
         if call is None:
             call = {"id": None, "index": index}
@@ -51,7 +51,7 @@ class Deltas:
         for name, value in delta.items():
             if name in ("function", "custom"):
                 _merge(call.setdefault(name, {}), as_object(value))
-            elif value and name != "index":
+            elif name != "index" and (value or (name, value, call["id"]) == ("id", "", None)):
                 call[name] = value
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 from gateway.core import sse
 from gateway.core.errors import GatewayError
@@ -47,14 +48,22 @@ class ResponsesReply(Reply):
         return []
 
     @cached_property
+    def _open_other(self) -> list[str]:
+        """The arguments or the reasoning of an unfinished item: billed, but never stored."""
+        return []
+
+    @cached_property
     def _numbering(self) -> _Numbering:
         return _Numbering()
 
     _last_event: Json | None = None
     _open_id: object = None
 
-    def _is_reply(self) -> bool:
+    def take_whole(self, document: Any) -> None:
+        super().take_whole(document)
         self.document |= self.identity
+
+    def _is_reply(self) -> bool:
         return (
             isinstance(self.document.get("output"), list)
             and self.document.get("status") != "failed"
@@ -89,6 +98,9 @@ class ResponsesReply(Reply):
         elif kind == "response.output_item.done":
             self._done.append(as_object(payload.get("item")))
             self._open_text.clear()
+            self._open_other.clear()
+        elif str(kind).endswith(".delta"):
+            self._open_other.append(str(payload.get("delta") or ""))
         return sse.frame(data, event.name)
 
     def _assemble(self) -> None:
@@ -103,10 +115,11 @@ class ResponsesReply(Reply):
                 self._done.append(item | {"content": [part]})
 
     def written(self) -> list[Json]:
-        return objects_in(self.document.get("output"))
+        unfinished = [{"role": "assistant", "content": "".join(self._open_other)}]
+        return objects_in(self.document.get("output")) + unfinished * (not self.finished)
 
     def messages(self) -> list[Json]:
-        items = self.written()
+        items = objects_in(self.document.get("output"))
         if self.finished:
             return [
                 i for i in items if i.get("type") == "message" or i.get("status") != "incomplete"

@@ -4,6 +4,11 @@ local function digest(record)
   return string.sub(record, 3, 34)
 end
 
+-- It has an origin: it came from a provider through the gateway.
+local function is_reply(record)
+  return string.sub(record, 37, 38) ~= '""'
+end
+
 -- Another request has stored the same new messages, or a resent transcript holds the reply too.
 local function already_held(messages, turn, first)
   local compared = turn.anchored and turn.asked or #ARGV - first + 1
@@ -12,7 +17,7 @@ local function already_held(messages, turn, first)
   for i = 1, compared do
     if not stored[i] or digest(stored[i]) ~= digest(ARGV[first + i - 1]) then return false end
   end
-  return turn.anchored or string.sub(stored[compared], 37, 38) == '""'
+  return turn.anchored or not is_reply(stored[compared])
 end
 
 -- A resent transcript may open with whole turns whose own commits have landed since the load.
@@ -21,7 +26,7 @@ local function landed_since_load(messages, turn, first)
   if turn.asked == 0 or turn.repeats_allowed then return landed end
   for i, record in ipairs(call('LRANGE', messages, turn.keep, turn.keep + turn.asked - 1)) do
     if digest(record) ~= digest(ARGV[first + i - 1]) then break end
-    if string.sub(record, 37, 38) ~= '""' then landed = i end
+    if is_reply(record) then landed = i end
   end
   return landed
 end
@@ -105,8 +110,9 @@ end
 
 local function erased_since_load(c)
   local markers = call('MGET', key('erased', 'tenant', 'all'),
-    key('erased', 'user', c.user_handle), key('erased', 'conversation', c.handle))
-  for i = 1, 3 do
+    key('erased', 'user', c.user_handle), key('erased', 'conversation', c.handle),
+    key('erased', 'conversation', c.parent or c.handle))
+  for i = 1, 4 do
     if markers[i] and tonumber(string.match(markers[i], '%d+')) >= tonumber(c.loaded_us) then
       return true
     end
