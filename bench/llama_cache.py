@@ -14,8 +14,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("locomo", type=Path)
     parser.add_argument("url", help="the server's base URL, such as http://127.0.0.1:8081/v1")
-    parser.add_argument("--max-tokens", type=int, default=250)
-    parser.add_argument("--turns", type=int, default=18)
+    parser.add_argument("--max-tokens", type=int, default=600)
+    parser.add_argument("--turns", type=int, default=45)
     arguments = parser.parse_args()
     turns = list(islice(turns_of(read_locomo(arguments.locomo)[0].messages), arguments.turns))
     model = {"upstream": "llama", "price": {"input": 0, "output": 0}}
