@@ -83,49 +83,55 @@ async def _fit(
     is_fallback: bool,
 ) -> tuple[Fit, Bounds, Cut]:
     window, asked = route.context_window, memory.ask.max_output
+    reserve = asked or reply_reserve(window)
     if thread.is_whole:
         settings = msgspec.structs.replace(settings, strategy="none", low_water=1.0)
-        fits = not window or fixed + thread.total_tokens + settings.recall_tokens < window
-        reserves = [asked or (1 if fits else reply_reserve(window))]
-    else:
-        reserves = [asked or reply_reserve(window)]
-    # The reserve for an unbounded reply is a courtesy; a long question may take it.
-    reserves += [] if asked else [1]
+        if not window or fixed + thread.total_tokens + settings.recall_tokens < window:
+            reserve = asked or 1
     stored = thread.conversation.cut
     if settings != memory.caller.history and thread.conversation.side_cut.strategy:
         stored = thread.conversation.side_cut
 
     while True:
-        bounds, cut = bounds_for(settings, window, reserves.pop(0), fixed)
+        bounds, limits = bounds_for(settings, window, reserve, fixed)
         if overflow:
             _squeeze(bounds, overflow, fixed)
-        if is_fallback and cut.max_tokens != stored.max_tokens:
+        if is_fallback and limits.max_tokens != stored.max_tokens:
             bounds.low_water = 1.0  # its cut is not stored, so a jump would gain nothing
-        held, jump_at_most = stored.position, UNLIMITED
-        if thread.is_rewinding and len(turn_starts(thread.records[held:])) < 2:
-            held = 0  # the edit went behind the cut
-        elif is_raised(stored, cut) and not is_fallback:
-            held, jump_at_most = 0, stored.position or UNLIMITED
-        summarised = thread.summarised if bounds.summary_share else held
-        while thread.start > min(held, summarised) and not is_enough(thread.records, bounds):
-            await thread.reach_back(min(held, summarised))
         try:
-            fitted = fit(
-                thread.records,
-                bounds,
-                held - thread.start,
-                jump_at_most=jump_at_most - thread.start,
-                summarised=summarised - thread.start if bounds.summary_share else None,
-                summary_tokens=thread.summary.tokens if bounds.summary_share else 0,
+            fitted = await _fit_from(
+                thread, bounds, stored, is_raised(stored, limits) and not is_fallback
             )
-        except GatewayError:
-            if not reserves:
+            break
+        except GatewayError as error:
+            if asked or reserve == 1 or error.code != "context_length_exceeded":
                 raise
-            continue
-        position = thread.start + fitted.cut
-        reason = stored.reason if fitted.reason == "held" else fitted.reason
-        reason = "provider_overflow" if overflow else reason if position else ""
-        return fitted, bounds, msgspec.structs.replace(cut, position=position, reason=reason)
+            reserve = 1  # it was only a courtesy to the reply; a long question may take it
+
+    position = thread.start + fitted.cut
+    reason = stored.reason if fitted.reason == "held" else fitted.reason
+    reason = "provider_overflow" if overflow else reason if position else ""
+    return fitted, bounds, msgspec.structs.replace(limits, position=position, reason=reason)
+
+
+async def _fit_from(thread: Thread, bounds: Bounds, stored: Cut, recompute: bool) -> Fit:
+    """Reads back as far as can matter. `fit` counts from `thread.start`; a cut counts from 0."""
+    held, jump_at_most = stored.position, UNLIMITED
+    if thread.is_rewinding and len(turn_starts(thread.records[held:])) < 2:
+        held = 0  # the edit went behind the cut
+    elif recompute:
+        held, jump_at_most = 0, stored.position or UNLIMITED
+    summarised = thread.summarised if bounds.summary_share else held
+    while thread.start > min(held, summarised) and not is_enough(thread.records, bounds):
+        await thread.reach_back(min(held, summarised))
+    return fit(
+        thread.records,
+        bounds,
+        held - thread.start,
+        jump_at_most=jump_at_most - thread.start,
+        summarised=summarised - thread.start if bounds.summary_share else None,
+        summary_tokens=thread.summary.tokens if bounds.summary_share else 0,
+    )
 
 
 def _squeeze(bounds: Bounds, overflow: Overflow, fixed: int) -> None:
