@@ -1,6 +1,5 @@
 """OpenAI's Conversations API and the routes that it lacks. The admin has the same under /admin."""
 
-import secrets
 from typing import Annotated, Any
 
 import msgspec
@@ -24,6 +23,7 @@ from gateway.manage.views import (
     conversation_view,
     page_of,
 )
+from gateway.store.conversations import new_conversation_id
 
 PageSize = Annotated[int, QueryParameter(ge=1, le=1000)]
 Metadata = Annotated[
@@ -59,7 +59,7 @@ async def create_conversation(
 ) -> ConversationView:
     """Create a conversation, with a generated id unless one is given."""
     data, services, caller = data or NewConversation(), request.services, request.caller
-    id_ = "conv_" + secrets.token_hex(16) if data.id is None else checked_id(data.id, "id")
+    id_ = new_conversation_id() if data.id is None else checked_id(data.id, "id")
     loaded = await services.store.conversations.read(caller.tenant, handle_of(id_))
     if loaded.conversation:
         raise conflict(f"Conversation {id_!r} exists already.", "conversation_exists")

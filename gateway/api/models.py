@@ -21,8 +21,7 @@ async def list_models(request: GatewayRequest) -> Json:
 @get("/models/{model:path}")
 async def retrieve_model(request: GatewayRequest, model: FromPath[str]) -> Json:
     name = unquote(model.lstrip("/"))[:256]
-    routes = request.services.routes.candidates(request.caller, name)
-    return _view(next(route for route in routes if route.name == name))
+    return _view(request.services.routes.named(request.caller, name))
 
 
 def _view(route: Route) -> Json:

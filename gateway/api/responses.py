@@ -67,7 +67,7 @@ async def delete_response(request: GatewayRequest, response_id: FromPath[str]) -
 async def _find(request: GatewayRequest, response_id: str) -> FoundResponse:
     found = await request.services.store.responses.find(request.caller.tenant, response_id)
     user = named_user(request)
-    if not found or (user and found.conversation.user not in ("", user)):
+    if not found or not found.conversation.is_open_to(user):
         raise not_found("response", response_id)
     return found
 

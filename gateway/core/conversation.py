@@ -77,8 +77,12 @@ class Conversation(msgspec.Struct, kw_only=True):
     unindexed: int = 0  # replaced messages already taken out of the recall index
     replaced: int = 0
 
+    def is_open_to(self, user: str) -> bool:
+        """Once bound to an end user, it is closed to requests that name another."""
+        return not user or self.user in ("", user)
+
     def check_user(self, user: str) -> None:
-        if user and self.user and user != self.user:
+        if not self.is_open_to(user):
             raise not_found("conversation", self.id)
 
     def check_active(self) -> None:

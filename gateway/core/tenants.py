@@ -48,8 +48,12 @@ def key_id(secret_hash: str) -> str:
     return "key_" + hashlib.blake2b(secret_hash.encode(), digest_size=8).hexdigest()
 
 
+def _merged(base: History, changes: dict[str, Any], path: str = "history") -> History:
+    return convert(msgspec.structs.asdict(base) | changes, History, path) if changes else base
+
+
 def overridden(base: History, changes: dict[str, Any], path: str = "history") -> History:
-    history = convert(msgspec.structs.asdict(base) | changes, History, path) if changes else base
+    history = _merged(base, changes, path)
     if history.max_tokens is not None and history.recall_tokens > history.max_tokens:
         raise invalid(f"{path}.recall_tokens", "is part of max_tokens, so it cannot be larger")
     return history
@@ -59,7 +63,7 @@ def narrowed(outer: History, changes: dict[str, Any], path: str = "history") -> 
     """Apply a key's or a request's settings, which may ask for less but never for more."""
     if not changes:
         return outer
-    inner = convert(msgspec.structs.asdict(outer) | changes, History, path)
+    inner = _merged(outer, changes, path)
     held: dict[str, Any] = {name: getattr(outer, name) for name in _exceeded(inner, outer)}
     if inner.strategy == "none" and outer.strategy != "none":
         held["strategy"] = "window" if outer.strategy == "window" else "tokens"
@@ -68,7 +72,7 @@ def narrowed(outer: History, changes: dict[str, Any], path: str = "history") -> 
 
 def check_key(key: KeySettings, tenant: TenantSettings, base: History, prefix: str = "") -> None:
     outer = overridden(base, tenant.history)
-    inner = convert(msgspec.structs.asdict(outer) | key.history, History, f"{prefix}history")
+    inner = _merged(outer, key.history, f"{prefix}history")
     for name in _exceeded(inner, outer):
         raise invalid(f"{prefix}history.{name}", f"goes past the tenant's {getattr(outer, name)}")
     for name, ceiling in msgspec.structs.asdict(tenant.limits).items():
@@ -77,7 +81,7 @@ def check_key(key: KeySettings, tenant: TenantSettings, base: History, prefix: s
 
 
 def caller_for(key: Key, tenant: TenantSettings, base: History) -> Caller:
-    history = convert(msgspec.structs.asdict(base) | tenant.history, History)
+    history = _merged(base, tenant.history)
     return Caller(key.tenant, tenant, key, narrowed(history, key.history))
 
 

@@ -60,7 +60,7 @@ async def next_context(
     )
     ask.overrides, ask.is_preview = read_overrides(headers), True
     history = History(services, caller, ask)
-    route = next(route for route in history.routes if route.name == model)
+    route = services.routes.named(caller, model)
     await history.load(Client())
     await history.reconcile()
     prompt = await history.fit(route, None)

@@ -1,5 +1,6 @@
 """Reading, changing and erasing stored conversations."""
 
+import secrets
 from collections.abc import AsyncIterator
 from typing import Any, Literal
 
@@ -22,6 +23,10 @@ from gateway.store.link import Link
 from gateway.store.turns import PAGE, Loaded
 
 Part = Literal["messages", "replaced"]
+
+
+def new_conversation_id() -> str:
+    return "conv_" + secrets.token_hex(16)
 
 
 class ConversationChanged(GatewayError):

@@ -4,12 +4,12 @@ A resent transcript is known by the hash of its last exchange, and a Responses c
 `previous_response_id`. The first request to continue a conversation adds to it; others fork.
 """
 
-import secrets
 from dataclasses import dataclass
 
 from gateway.core.conversation import Conversation, handle_of
 from gateway.core.errors import GatewayError, not_found
 from gateway.core.messages import Record, chain
+from gateway.store.conversations import new_conversation_id
 from gateway.store.turns import Seen
 from gateway.turn.memory import Memory
 from gateway.turn.thread import Thread
@@ -28,7 +28,7 @@ async def find_lineage(memory: Memory, recognise: bool) -> Lineage:
     ask, store, tenant = memory.ask, memory.services.store, memory.caller.tenant
     if ask.previous_response:
         found = await store.responses.find(tenant, ask.previous_response)
-        if not found or (ask.user and found.conversation.user not in ("", ask.user)):
+        if not found or not found.conversation.is_open_to(ask.user):
             raise _no_previous_response(memory)
         found.conversation.check_active()
         return Lineage(found.conversation.id, found.end, pinned=found.saved.pinned)
@@ -79,7 +79,7 @@ def one_off(memory: Memory, *, stored: bool) -> Thread:
 
 
 def _new_thread(memory: Memory) -> Thread:
-    conversation = Conversation(id="conv_" + secrets.token_hex(16), kind="unnamed")
+    conversation = Conversation(id=new_conversation_id(), kind="unnamed")
     return Thread(memory.services.store, memory.caller.tenant, conversation, [])
 
 

@@ -46,7 +46,7 @@ async def _stored(
     _, conversation, records, _ = await store.conversations.read(
         tenant, handle, position, position + 1
     )
-    if conversation and records and (not user or conversation.user in ("", user)):
+    if conversation and records and conversation.is_open_to(user):
         for item in items_of(records[0], position, keep_id=not place):
             if item["id"] == item_id:
                 return item if place else records[0].message

@@ -76,14 +76,19 @@ class Routes:
         self._route = lru_cache(4096)(self._new_route)
         self._listed: dict[str, tuple[float, list[str]]] = {}
 
-    def candidates(self, caller: Caller, name: str, param: str | None = "model") -> list[Route]:
-        """The routes to try, in order. `param` is None when the operator chose the model."""
+    def named(self, caller: Caller, name: str, param: str | None = "model") -> Route:
+        """`param` is None when the operator chose the model: the tenant's list does not apply."""
         route = self._route(name)
         if route is None or (param and not caller.may_use(name)):
             message = (
                 f"The model {name!r} does not exist, or this key may not use it. See /v1/models."
             )
             raise GatewayError(404, message, "model_not_found", param=param)
+        return route
+
+    def candidates(self, caller: Caller, name: str, param: str | None = "model") -> list[Route]:
+        """The routes to try, in order."""
+        route = self.named(caller, name, param)
         if not route.settings.fallbacks:
             return [route]
         allowed = (

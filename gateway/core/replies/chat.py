@@ -5,25 +5,21 @@ follows it, is held until `ending`, which the turn calls after its commit.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from gateway.core import sse
+from gateway.core.ask import Ask
 from gateway.core.jsontext import Json, as_object, encode, objects_in
 from gateway.core.money import Usage, read_usage
-from gateway.core.replies.base import BrokenReply, Reply
+from gateway.core.replies.base import BrokenReply, FindRates, Reply
 from gateway.core.replies.deltas import Deltas
 
 
 class ChatReply(Reply):
-    @cached_property
-    def _choices(self) -> dict[int, Deltas]:
-        return {}
-
-    @cached_property
-    def _held(self) -> list[bytes]:
-        return []
-
-    _usage_sent = False
+    def __init__(self, ask: Ask, rates: FindRates, show_cost: bool) -> None:
+        super().__init__(ask, rates, show_cost)
+        self._choices: dict[int, Deltas] = {}
+        self._held: list[bytes] = []
+        self._usage_sent = False
 
     @property
     def lacks_choices(self) -> bool:

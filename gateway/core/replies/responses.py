@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 from gateway.core import sse
+from gateway.core.ask import Ask
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, as_object, encode, objects_in
 from gateway.core.money import Usage
-from gateway.core.replies.base import BrokenReply, Reply, without_cost
+from gateway.core.replies.base import BrokenReply, FindRates, Reply, without_cost
 
 _ENDINGS = ("response.completed", "response.incomplete")
 _IN_A_PART = ("response.content_part.", "response.output_text.", "response.reasoning_text.")
@@ -39,25 +39,14 @@ class _Numbering:
 class ResponsesReply(Reply):
     identity: Json  # id, conversation, previous_response_id and store, set by the turn
 
-    @cached_property
-    def _done(self) -> list[Json]:
-        return []
-
-    @cached_property
-    def _open_text(self) -> list[str]:
-        return []
-
-    @cached_property
-    def _open_other(self) -> list[str]:
-        """The arguments or the reasoning of an unfinished item: billed, but never stored."""
-        return []
-
-    @cached_property
-    def _numbering(self) -> _Numbering:
-        return _Numbering()
-
-    _last_event: Json | None = None
-    _open_id: object = None
+    def __init__(self, ask: Ask, rates: FindRates, show_cost: bool) -> None:
+        super().__init__(ask, rates, show_cost)
+        self._done: list[Json] = []
+        self._open_id: object = None
+        self._open_text: list[str] = []
+        self._open_other: list[str] = []  # unfinished arguments or reasoning: billed, not stored
+        self._numbering = _Numbering()
+        self._last_event: Json | None = None
 
     def take_whole(self, document: Any) -> None:
         super().take_whole(document)
