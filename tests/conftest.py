@@ -55,7 +55,15 @@ def gateway(tmp_path_factory, redis_server, provider_server):
 
 @pytest.fixture
 def new_tenant(gateway, redis_server, provider):
-    return lambda **settings: Tenant(gateway, redis_server.client, **settings)
+    made = []
+
+    def make(**settings):
+        made.append(Tenant(gateway, redis_server.client, **settings))
+        return made[-1]
+
+    yield make
+    for tenant in made:
+        tenant.settle()  # a late summary would land on the next test's bill
 
 
 @pytest.fixture

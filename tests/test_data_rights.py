@@ -23,7 +23,7 @@ def test_an_export_reads_back_whole(new_tenant, gateway, provider, tmp_path):
     assert gateway.cli("import", target.id, file).stdout == "Imported 4 conversations.\n"
     assert gateway.cli("export", target.id).stdout == file.read_text()
     assert target.counters() == {}
-    eventually(lambda: not target.redis.exists(f"gw:data:{{{target.id}}}:jobs"))
+    target.settle()
     sample_data.check(target, provider, response_id)
     assert json.loads(gateway.cli("export", source.id, "--user", "ann").stdout)["id"] == "long"
 
@@ -73,7 +73,7 @@ def test_erasing_a_user_leaves_no_trace_and_keeps_the_spend(new_tenant, provider
     tenant.chat("zebra", A("zebra reply"), "unnamed", id=None, user="ann")
     tenant.sdk.responses.create(model="m", input="zebra", user="ann")
     tenant.chat("hello", id="bobs", user="bob")
-    eventually(lambda: not tenant.redis.exists(f"gw:data:{{{tenant.id}}}:jobs"))
+    tenant.settle()
     spent = tenant.get("usage", group_by="user")["data"]
 
     assert tenant.http.delete("/v1/users/ann").json()["conversations"] == 6

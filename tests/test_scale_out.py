@@ -86,6 +86,7 @@ def summary_and_recall(new_tenant, provider):
     tenant.chat("My locker code is 4711.")
     for _ in range(6):
         tenant.chat(words(70))
+    tenant.settle()  # a late summary would land on the next flow's bill
     eventually(lambda: tenant.conversation()["summary"] == "In short")
     eventually(
         lambda: tenant.chat("Locker code?", mode="read") and "4711" in provider.last.texts[-1]

@@ -41,10 +41,6 @@ def talk(tenant, numbers, **options):
     return [tenant.post(question(number), **options).raise_for_status() for number in numbers]
 
 
-def settle(tenant):
-    eventually(lambda: not tenant.redis.exists(f"gw:data:{{{tenant.id}}}:jobs"))
-
-
 @pytest.fixture
 def tenant(new_tenant, provider):
     provider.rule = faithful
@@ -59,7 +55,7 @@ def test_no_turn_is_ever_missing_and_each_jump_buys_one_summary(tenant, provider
             map(str, range(number + 1))
         )
         assert int(reply.headers["x-gateway-history-tokens"]) <= 400
-        settle(tenant)
+        tenant.settle()
         cuts.add(tenant.conversation()["cut"])
     assert last_turn(provider).body["messages"][0]["role"] == "system"
     metered = [entry for entry in tenant.ledger() if entry["kind"] == "summary"]
@@ -89,44 +85,44 @@ def test_no_turn_waits_and_one_worker_summarises(tenant, provider):
 
 @pytest.mark.parametrize("failure", [Plan(status=500), Plan("  ")])
 def test_a_failed_summary_loses_nothing(tenant, provider, failure):
-    talk(tenant, range(8)), settle(tenant)
+    talk(tenant, range(8)), tenant.settle()
     before = tenant.conversation()["summary"]
     provider.rule = lambda body: failure if is_summary(body) else Plan("OK")
-    talk(tenant, range(8, 14)), settle(tenant)
+    talk(tenant, range(8, 14)), tenant.settle()
     assert tenant.conversation()["summary"] == before
     provider.rule = faithful
-    talk(tenant, [14]), settle(tenant)
+    talk(tenant, [14]), tenant.settle()
     stored = tenant.conversation()
     assert stored["summary"].split() == [f"q{n}q" for n in range(stored["cut"] // 2)]
 
 
 def test_a_long_summary_is_held_to_its_share(tenant, provider):
     provider.rule = lambda body: Plan(words(900) if is_summary(body) else "OK")
-    talk(tenant, range(8)), settle(tenant)
+    talk(tenant, range(8)), tenant.settle()
     assert 80 < tenant.get("conversations/c/context")["tokens"]["summary"] <= 100
 
 
 def test_a_backlog_is_folded_in_pieces(tenant, provider):
     tenant.change(history={"summary_model": "tiny"})
     tenant.chat(*[m for n in range(20) for m in (question(n), A("OK"))], "now")
-    settle(tenant)
+    tenant.settle()
     assert len(summary_calls(provider)) >= 4
     stored = tenant.conversation()
     assert stored["summary"].split() == [f"q{n}q" for n in range(stored["cut"] // 2)]
 
 
 def test_an_edit_drops_and_rebuilds_the_summary(tenant, provider):
-    talk(tenant, range(12)), settle(tenant)
+    talk(tenant, range(12)), tenant.settle()
     transcript = [message["message"] for message in tenant.messages()]
     transcript[2]["content"] = "edited"
     tenant.chat(*transcript, "now", mode="replace")
     assert "q1q" not in str(last_turn(provider).texts)
-    settle(tenant)
+    tenant.settle()
     assert tenant.conversation()["summary"].startswith("q0q edited q2q")
 
 
 def test_deleting_a_message_rebuilds_the_summary(tenant):
-    talk(tenant, range(12)), settle(tenant)
+    talk(tenant, range(12)), tenant.settle()
     tenant.sdk.conversations.items.delete(tenant.messages()[2]["id"], conversation_id="c")
     assert eventually(lambda: tenant.conversation()["summary"]).startswith("q0q q2q")
 
@@ -138,14 +134,14 @@ def test_an_erasure_during_a_summary(tenant, provider, redis_server):
     eventually(lambda: summary_calls(provider))
     tenant.http.delete("/v1/users/ann").raise_for_status()
     gate.set()
-    settle(tenant)
+    tenant.settle()
     assert "summarised secret" not in redis_server.dump()
     assert tenant.counters()["cost_nano_usd"] == provider.billed_nano
 
 
 def test_summaries_obey_budgets(tenant, provider):
     tenant.change(limits={"usd_total": 0})
-    talk(tenant, range(10), model="free"), settle(tenant)
+    talk(tenant, range(10), model="free"), tenant.settle()
     assert (summary_calls(provider), tenant.conversation()["summary"]) == ([], None)
 
 
@@ -153,9 +149,9 @@ def test_a_branch_of_an_unnamed_chat_inherits_the_summary(tenant, provider):
     transcript = []
     for number in range(9):
         transcript += [question(number)]
-        tenant.chat(*transcript, id=None), settle(tenant)
+        tenant.chat(*transcript, id=None), tenant.settle()
         transcript += [A("OK")]
     bought = len(summary_calls(provider))
-    tenant.chat(*transcript[:-2], "edited", id=None), settle(tenant)
+    tenant.chat(*transcript[:-2], "edited", id=None), tenant.settle()
     assert "q0q q1q" in last_turn(provider).texts[0]
     assert len(summary_calls(provider)) == bought == 1

@@ -1,7 +1,6 @@
 """A little of everything that the gateway stores, for the tests of export and of the format."""
 
 from tests.support.provider import Plan, output_message
-from tests.support.servers import eventually
 from tests.support.tenant import A, S, T, calls, words
 
 SETTINGS = {
@@ -38,7 +37,7 @@ def fill(tenant, provider):
     reasoning = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
     provider.then(Plan(output=[reasoning, output_message("Answered", "msg_1")]))
     response = tenant.sdk.responses.create(model="m", input="Asked")
-    eventually(lambda: not tenant.redis.exists(f"gw:data:{{{tenant.id}}}:jobs"))
+    tenant.settle()
     return response.id
 
 

@@ -5,6 +5,7 @@ import socket
 from urllib.parse import quote
 
 from tests.support.provider import PRICE, PROVIDER_KEY
+from tests.support.servers import eventually
 
 
 def S(text="S"):
@@ -131,6 +132,10 @@ class Tenant:
 
     def ledger(self):
         return [entry for _, entry in self.redis.xrange(f"gw:usage:{{{self.id}}}:ledger")]
+
+    def settle(self):
+        """Wait for its background jobs, such as summaries, to end."""
+        eventually(lambda: not self.redis.exists(f"gw:data:{{{self.id}}}:jobs"))
 
     def data_keys(self):
         return sorted(self.redis.scan_iter(f"gw:data:{{{self.id}}}:*", count=5000))
