@@ -142,7 +142,8 @@ def test_two_workers(new_gateway, own_redis, provider):
     eventually(lambda: served in gateway.admin.get("/metrics").text)
 
     os.kill(workers[0], signal.SIGKILL)
-    eventually(lambda: len({*workers, *workers_of(gateway)}) == 3)
+    # If the kill falls inside a health check, the supervisor first waits out its 30 s.
+    eventually(lambda: len({*workers, *workers_of(gateway)}) == 3, 60)
     assert served in gateway.admin.get("/metrics").text
 
     family = {
