@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from bench.recall_stage import Dialogue, Stage, read_locomo, settle, staged, turns_of
 from gateway.core.counting import PER_MESSAGE, PER_REPLY
 from gateway.core.jsontext import Json
-from gateway.turn.tokenizer import use_vocabulary_folder
+from gateway.worker.tokenizer import use_vocabulary_folder
 from tests.support.provider import Plan, chat_usage
 
 MAX_TOKENS = 4000

@@ -14,12 +14,12 @@ from gateway.core.errors import GatewayError
 from gateway.core.settings import KeySettings, TenantSettings
 from gateway.core.tenants import Caller
 from gateway.core.validation import convert
+from gateway.jobs import JOBS
 from gateway.manage.tenants import Tenants
-from gateway.turn.background import Background
 from gateway.turn.client import Client
-from gateway.turn.history import History
 from gateway.turn.pipeline import run_turn
-from gateway.turn.services import Services, new_request_id
+from gateway.worker.background import Background
+from gateway.worker.services import Services, new_request_id
 from tests.support.provider import Plan, Provider, chat_usage
 from tests.support.servers import Gateway
 
@@ -73,7 +73,7 @@ async def services_beside(gateway: Gateway) -> AsyncIterator[DatedServices]:
     config = load_config(gateway.folder / "config.yaml")
     config.data_dir = str(gateway.folder / "beside")
     services = DatedServices(config)
-    background = Background(services)
+    background = Background(services, JOBS)
     await background.start()
     try:
         yield services
@@ -98,7 +98,7 @@ async def say(
     body = {"model": model, "user": user, "messages": [PINNED, {"role": "user", "content": text}]}
     headers, raw = {"x-conversation-id": conversation}, json.dumps(body).encode()
     ask = read_ask("chat", new_request_id(), raw, body, headers, caller.history, 100)
-    await run_turn(History(services, caller, ask), Client())
+    await run_turn(services, caller, ask, Client())
 
 
 async def fill_month(services: DatedServices, provider: Provider) -> None:

@@ -24,9 +24,10 @@ from gateway.api.auth import as_admin, as_admin_for_tenant, as_tenant
 from gateway.api.errors import error_response
 from gateway.api.http import GatewayRequest, JsonResponse, with_raw_paths
 from gateway.core.settings import Config
-from gateway.turn.background import Background
-from gateway.turn.logs import set_up_logging
-from gateway.turn.services import Services
+from gateway.jobs import JOBS
+from gateway.worker.background import Background
+from gateway.worker.logs import set_up_logging
+from gateway.worker.services import Services
 
 log = logging.getLogger("gateway")
 
@@ -102,7 +103,7 @@ def worker_app(boot: Boot) -> ASGIApp:
 async def _lifespan(app: Litestar) -> AsyncIterator[None]:
     boot: Boot = app.state.boot
     services = app.state.services = Services(boot.config, boot.first_key_hash)
-    background, grace = Background(services), _Grace(boot.config.server.grace_s)
+    background, grace = Background(services, JOBS), _Grace(boot.config.server.grace_s)
     await background.start()
     await services.tokenizer.counter_for("")
     if not services.tokenizer.is_exact:

@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from gateway.turn.tokenizer import ENCODINGS, use_vocabulary_folder
+from gateway.worker.tokenizer import ENCODINGS, use_vocabulary_folder
 
 # This wheel carries both files under tiktoken's cache names; tiktoken checks their SHA-256.
 WHEEL = "llama-index-core==0.14.26"

@@ -9,7 +9,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.jsontext import MAX_VALUES, encode, parse_body
 from gateway.core.tenants import Caller
 from gateway.core.validation import convert
-from gateway.turn.services import Services, new_request_id
+from gateway.worker.services import Services, new_request_id
 
 
 class GatewayRequest(Request[Any, Any, Any]):

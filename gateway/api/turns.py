@@ -17,8 +17,6 @@ from gateway.core import sse
 from gateway.core.ask import Ask, Endpoint, read_ask
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import encode, parse_body
-from gateway.turn.history import History
-from gateway.turn.memory import Memory
 from gateway.turn.pipeline import run_turn
 
 _CLIENT_LEFT = 499
@@ -48,8 +46,7 @@ async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, 
         began, model = time.perf_counter(), ask.model
         if ask.stream:
             client.watch(receive)
-        memory = (Memory if ask.mode == "off" else History)(services, caller, ask)
-        calls = await run_turn(memory, client)
+        calls = await run_turn(services, caller, ask, client)
         overhead_s = time.perf_counter() - began - sum(call.upstream_s for call in calls)
         if calls and calls[-1].error:
             status = calls[-1].error.status

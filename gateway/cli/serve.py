@@ -36,9 +36,9 @@ from gateway.manage.tenants import new_secret
 from gateway.store.files import write_private
 from gateway.store.private_redis import private_redis
 from gateway.store.store import Store
-from gateway.turn.directory import check_format
-from gateway.turn.logs import set_up_logging
 from gateway.upstream.catalogue import provider_id
+from gateway.worker.directory import check_format
+from gateway.worker.logs import set_up_logging
 
 log = logging.getLogger("gateway")
 

@@ -13,7 +13,7 @@ from gateway.core.settings import History as Settings
 from gateway.core.tenants import Caller
 from gateway.turn.client import Client
 from gateway.turn.history import History
-from gateway.turn.services import Services, new_request_id
+from gateway.worker.services import Services, new_request_id
 
 _REASONS = {
     "max_tokens": "the earlier turns passed the {tokens:,} tokens that max_tokens leaves for them",

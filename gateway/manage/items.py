@@ -10,15 +10,15 @@ from gateway.core.jsontext import Json
 from gateway.core.messages import Record, record_of, split_pinned
 from gateway.core.shapes import check_items
 from gateway.core.tenants import Caller
+from gateway.history.references import resolved
+from gateway.history.thread import Thread
+from gateway.history.writes import turn_write
 from gateway.manage.views import MessageView, Page, message_view, page_of
 from gateway.store.codec import encode_fields, user_handle
 from gateway.store.commits import TextWrite
 from gateway.store.conversations import Part
-from gateway.turn.references import resolved
-from gateway.turn.services import Services
-from gateway.turn.thread import Thread
-from gateway.turn.tokenizer import count_records
-from gateway.turn.writes import turn_write
+from gateway.worker.services import Services
+from gateway.worker.tokenizer import count_records
 
 Order = Literal["asc", "desc"]
 

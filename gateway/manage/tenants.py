@@ -15,7 +15,7 @@ from gateway.core.jsontext import Json
 from gateway.core.settings import KeySettings, TenantSettings
 from gateway.core.tenants import Key, check_key, hash_secret, key_id, overridden
 from gateway.core.validation import convert
-from gateway.turn.services import Services
+from gateway.worker.services import Services
 
 Source = Literal["config", "api"]
 

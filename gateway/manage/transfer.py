@@ -14,8 +14,8 @@ from gateway.core.messages import Record, chain, record_of, title_of
 from gateway.core.policy import lifetime_ms
 from gateway.core.tenants import Caller
 from gateway.store.conversations import ConversationChanged
-from gateway.turn.services import Services
-from gateway.turn.tokenizer import count_records
+from gateway.worker.services import Services
+from gateway.worker.tokenizer import count_records
 
 _SAME_FIELDS = [
     name

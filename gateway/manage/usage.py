@@ -9,6 +9,7 @@ from typing import Literal
 
 import msgspec
 
+from gateway.billing.admission import limits_of
 from gateway.core.errors import invalid
 from gateway.core.jsontext import Json
 from gateway.core.money import to_usd
@@ -22,8 +23,7 @@ from gateway.core.periods import (
 )
 from gateway.core.tenants import Caller
 from gateway.store.spend import Budget
-from gateway.turn.admission import limits_of
-from gateway.turn.services import Services
+from gateway.worker.services import Services
 
 Grouping = Literal["day", "model", "user", "key"]
 

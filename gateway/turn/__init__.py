@@ -1,1 +1,1 @@
-"""The path of one turn, and the work that follows it in the background."""
+"""The path of one turn: retries, fallbacks, forwarding, the commit and the answer."""

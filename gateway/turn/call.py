@@ -12,8 +12,8 @@ from gateway.core.replies.chat import ChatReply
 from gateway.core.replies.responses import ResponsesReply
 from gateway.store.spend import Budget, Payer, Rate
 from gateway.turn.memory import Memory, Prompt
-from gateway.turn.tokenizer import count_all
 from gateway.upstream.routes import Route
+from gateway.worker.tokenizer import count_all
 
 # ok: served whole. cancelled: the client left. broken: served in part. failed: not served.
 Outcome = Literal["ok", "cancelled", "broken", "failed"]

@@ -7,7 +7,7 @@ from gateway.core.jsontext import encode
 from gateway.core.money import saving, to_usd
 from gateway.store.commits import Commit
 from gateway.turn.call import Call
-from gateway.turn.logs import log_call
+from gateway.worker.logs import log_call
 
 
 async def commit(call: Call) -> None:

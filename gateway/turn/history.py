@@ -6,17 +6,17 @@ from gateway.core.messages import Record
 from gateway.core.policy import HOUR_MS, lifetime_ms
 from gateway.core.render import ends_in_stray_result
 from gateway.core.tenants import narrowed
+from gateway.history.lineage import Lineage, find_lineage, one_off, unnamed_thread
+from gateway.history.prompt import build_prompt
+from gateway.history.thread import Thread
+from gateway.history.writes import add_cut, add_response, reply_records, seen_write, turn_write
 from gateway.store.commits import TextWrite
 from gateway.store.turns import EarlierAttempt, Loading
 from gateway.turn.call import Call
 from gateway.turn.client import Client
-from gateway.turn.lineage import Lineage, find_lineage, one_off, unnamed_thread
 from gateway.turn.memory import Memory, Overflow, Prompt
-from gateway.turn.prompt import build_prompt
-from gateway.turn.thread import Thread
-from gateway.turn.tokenizer import count_records
-from gateway.turn.writes import add_cut, add_response, reply_records, seen_write, turn_write
 from gateway.upstream.routes import Route
+from gateway.worker.tokenizer import count_records
 
 
 class History(Memory):

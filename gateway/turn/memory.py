@@ -16,15 +16,15 @@ from gateway.core.errors import invalid
 from gateway.core.jsontext import Json
 from gateway.core.messages import Api, Record, record_of, split_pinned
 from gateway.core.tenants import Caller
+from gateway.history.references import resolve_references
 from gateway.store.codec import user_handle
 from gateway.store.commits import TextWrite
 from gateway.store.responses import new_response_id
 from gateway.store.turns import EarlierAttempt, Loaded, Loading
 from gateway.turn.client import Client
-from gateway.turn.references import resolve_references
-from gateway.turn.services import Services
-from gateway.turn.tokenizer import count_all, count_records
 from gateway.upstream.routes import Route
+from gateway.worker.services import Services
+from gateway.worker.tokenizer import count_all, count_records
 
 if TYPE_CHECKING:
     from gateway.turn.call import Call

@@ -1,17 +1,25 @@
 """One turn, from load to answer. Chat, Responses, embeddings and summaries all go this way."""
 
+from gateway.billing.admission import admit
+from gateway.core.ask import Ask
 from gateway.core.errors import GatewayError, StoreUnavailable
-from gateway.turn.admission import admit
+from gateway.core.tenants import Caller
 from gateway.turn.answer import answer, answer_again
 from gateway.turn.call import Call
 from gateway.turn.client import Client
 from gateway.turn.commit import commit
 from gateway.turn.forward import forward
+from gateway.turn.history import History
 from gateway.turn.memory import Memory
 from gateway.turn.tries import Tries
+from gateway.worker.services import Services
 
 
-async def run_turn(memory: Memory, client: Client) -> list[Call]:
+async def run_turn(services: Services, caller: Caller, ask: Ask, client: Client) -> list[Call]:
+    return await run((Memory if ask.mode == "off" else History)(services, caller, ask), client)
+
+
+async def run(memory: Memory, client: Client) -> list[Call]:
     """Returns the provider calls that it made. A refusal or a provider's error is raised."""
     tries = Tries(memory.routes)
     try:

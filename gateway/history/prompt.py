@@ -11,9 +11,9 @@ from gateway.core.messages import text_of
 from gateway.core.policy import bounds_for, is_raised, reply_reserve
 from gateway.core.render import render, with_text_before
 from gateway.core.settings import History
+from gateway.history.recall import recall
+from gateway.history.thread import Thread
 from gateway.turn.memory import Memory, Overflow, Prompt
-from gateway.turn.recall import recall
-from gateway.turn.thread import Thread
 from gateway.upstream.routes import Route
 
 SUMMARY_HEADING = "Summary of the earlier conversation:\n"

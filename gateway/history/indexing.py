@@ -3,7 +3,7 @@
 import asyncio
 
 from gateway.core.recall import postings_of
-from gateway.turn.services import Services
+from gateway.worker.services import Services
 
 _BATCH = 200
 

@@ -7,14 +7,14 @@ from gateway.core.jsontext import encode
 from gateway.core.messages import Record, chain, record_of, title_of
 from gateway.core.policy import HOUR_MS, lifetime_ms
 from gateway.core.settings import History as Settings
+from gateway.history.lineage import Lineage, exchange_hash
+from gateway.history.thread import Thread
 from gateway.store.codec import encode_fields
 from gateway.store.commits import SeenWrite, TurnWrite
 from gateway.store.responses import item_ids
 from gateway.store.turns import Seen
 from gateway.turn.call import Call
-from gateway.turn.lineage import Lineage, exchange_hash
-from gateway.turn.thread import Thread
-from gateway.turn.tokenizer import count_records
+from gateway.worker.tokenizer import count_records
 
 
 async def reply_records(call: Call) -> list[Record]:

@@ -5,8 +5,8 @@ import asyncio
 from gateway.core.conversation import handle_of
 from gateway.core.recall import POSTING, Postings, best_first, postings_of, query_of, quote, rank
 from gateway.core.settings import History
+from gateway.history.thread import Thread
 from gateway.turn.memory import Memory
-from gateway.turn.thread import Thread
 
 _MOST_UNINDEXED = 2000
 

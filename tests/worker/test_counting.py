@@ -12,9 +12,8 @@ from gateway.core.counting import count_message
 from gateway.core.settings import TenantSettings
 from gateway.core.tenants import Key, caller_for
 from gateway.turn.client import Client
-from gateway.turn.history import History
 from gateway.turn.pipeline import run_turn
-from gateway.turn.services import Services
+from gateway.worker.services import Services
 from tests.support.tenant import A, S, Tenant, U, base_config, calls, words
 
 
@@ -92,7 +91,7 @@ def test_a_resent_transcript_is_counted_once(own_redis, provider, tmp_path):
             ask = Ask(
                 "chat", f"req_{number}", "m", {}, list(messages), conversation="c", mode="auto"
             )
-            await run_turn(History(services, caller, ask), Client())
+            await run_turn(services, caller, ask, Client())
             messages += [A(f"A{number}")]
         await services.routes.close()
         await services.store.link.close()

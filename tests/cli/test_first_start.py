@@ -13,7 +13,7 @@ import redis
 
 from tests.support.servers import GATEWAY, Gateway, eventually, free_port
 
-README = (Path(__file__).parents[1] / "README.md").read_text()
+README = (Path(__file__).parents[2] / "README.md").read_text()
 
 
 @pytest.fixture

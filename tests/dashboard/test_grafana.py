@@ -12,7 +12,7 @@ from gateway.store.private_redis import DASHBOARD_ACL
 from tests.support.provider import Plan
 from tests.support.servers import eventually
 
-BOARDS = Path(__file__).parents[1] / "grafana"
+BOARDS = Path(__file__).parents[2] / "grafana"
 
 
 def board(name):

@@ -11,7 +11,7 @@ import httpx
 from gateway.core.conversation import handle_of
 from gateway.core.jsontext import encode
 from gateway.core.money import to_usd
-from gateway.turn.services import Services
+from gateway.worker.services import Services
 
 log = logging.getLogger("gateway")
 

@@ -10,15 +10,15 @@ from gateway.core.counting import PER_MESSAGE, CountText, clip
 from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.core.messages import Record, spoken, text_of
 from gateway.core.tenants import Caller
+from gateway.history.prompt import SUMMARY_HEADING
 from gateway.store.commits import SummaryWrite, TextWrite
 from gateway.store.turns import PAGE, Loaded
 from gateway.turn.call import Call
 from gateway.turn.client import Client
 from gateway.turn.memory import Memory
-from gateway.turn.pipeline import run_turn
-from gateway.turn.prompt import SUMMARY_HEADING
-from gateway.turn.services import Services, new_request_id
+from gateway.turn.pipeline import run
 from gateway.upstream.failures import ProviderError
+from gateway.worker.services import Services, new_request_id
 
 log = logging.getLogger("gateway")
 
@@ -52,7 +52,7 @@ async def summarise(services: Services, tenant: str, handle: str) -> None:
             if caller.settings.suspended:
                 return None
             fold = await _Fold.of(services, caller, loaded, loaded.conversation, order, scale)
-            calls = await run_turn(fold, Client())
+            calls = await run(fold, Client())
         except StoreUnavailable:
             raise
         except GatewayError as error:

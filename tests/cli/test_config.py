@@ -10,7 +10,7 @@ from gateway.config import load_config
 from gateway.core import settings
 from gateway.core.errors import StartupError
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tests.support.provider import Provider
 from tests.support.servers import Gateway, RedisServer, eventually
 from tests.support.tenant import Tenant, base_config
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 # How each type of value is read, and the command that writes it back.
 TYPES = {
     b"string": lambda r, name: [["SET", name, r.get(name)]],

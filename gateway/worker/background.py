@@ -7,18 +7,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from gateway.core.errors import StoreUnavailable
-from gateway.turn.alerts import send_alert
-from gateway.turn.indexing import index
-from gateway.turn.services import Services
-from gateway.turn.summaries import summarise
+from gateway.worker.services import Services
 
 log = logging.getLogger("gateway")
 
-_JOBS: dict[str, Callable[[Services, str, str], Awaitable[float | None]]] = {
-    "summary": summarise,
-    "index": index,
-    "alert": send_alert,
-}
+# Given a tenant and the job's subject. It may return the seconds after which to try again.
+Job = Callable[[Services, str, str], Awaitable[float | None]]
+
 _POLL_S = 0.25
 _LAST_WRITES_S = 3
 _AT_ONCE = 64  # jobs of one kind
@@ -26,7 +21,8 @@ _MOST_WAITING = 10_000  # past this, a job stays queued in Redis for a later swe
 
 
 class Background:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, kinds: dict[str, Job]) -> None:
+        self._kinds = kinds
         self._services = services
         self._store = services.store
         self._loops: list[asyncio.Task[None]] = []
@@ -97,7 +93,7 @@ class Background:
             self._store.leases.of(tenant).jobs.add(job)
             try:
                 while True:
-                    retry_s = await _JOBS[kind](self._services, tenant, subject) or 0
+                    retry_s = await self._kinds[kind](self._services, tenant, subject) or 0
                     self._store.leases.of(tenant).jobs.discard(job)
                     if not await self._store.jobs.finish(tenant, job, retry_s):
                         return

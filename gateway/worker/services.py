@@ -8,11 +8,11 @@ from zoneinfo import ZoneInfo
 
 from gateway.core.settings import Config
 from gateway.store.store import Store
-from gateway.turn.directory import Directory
-from gateway.turn.metrics import Metrics
-from gateway.turn.tokenizer import Tokenizer
 from gateway.upstream.catalogue import Catalogue
 from gateway.upstream.routes import Routes, is_glob
+from gateway.worker.directory import Directory
+from gateway.worker.metrics import Metrics
+from gateway.worker.tokenizer import Tokenizer
 
 
 class Services:

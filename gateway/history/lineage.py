@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from gateway.core.conversation import Conversation, handle_of
 from gateway.core.errors import GatewayError, not_found
 from gateway.core.messages import Record, chain
+from gateway.history.thread import Thread
 from gateway.store.conversations import new_conversation_id
 from gateway.store.turns import Seen
 from gateway.turn.memory import Memory
-from gateway.turn.thread import Thread
 
 
 @dataclass(slots=True)

@@ -1,0 +1,1 @@
+"""What a call may cost and what it did cost: holds, limits, charges and alerts."""

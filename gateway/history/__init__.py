@@ -1,0 +1,1 @@
+"""Conversations: which messages are new, where the cut is, summaries and recall."""

@@ -1,0 +1,8 @@
+"""The kinds of background job, by the word that opens a job's name in the queue."""
+
+from gateway.billing.alerts import send_alert
+from gateway.history.indexing import index
+from gateway.history.summaries import summarise
+from gateway.worker.background import Job
+
+JOBS: dict[str, Job] = {"summary": summarise, "index": index, "alert": send_alert}
