@@ -25,7 +25,8 @@ _ECHO = {
     "price": {"input": "0.10", "output": "0.40"},
 }
 _FLAGS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
-_FLAG_SETTINGS = ("cluster", "stream_options", "conversation_from_user", "suspended", "show_cost")
+_FLAG_SETTINGS = ("cluster", "stream_options", "conversation_from_user", "side_calls", "suspended",
+                  "show_cost", "provider_ids")  # fmt: skip
 
 
 class _Loader(yaml.SafeLoader):
@@ -78,8 +79,8 @@ def _expanded(value: Any, path: str) -> Any:
         }
         if path == "tenants":
             return {name: entry or {} for name, entry in fields.items()}
-        # In a tenant's or a key's history, null lifts what the gateway sets.
-        keeps_null = path.endswith(".history")
+        # Null lifts what the gateway sets in a tenant's or a key's history, and `cold_after_s`.
+        keeps_null = path.endswith(".history") or path == "archive"
         return {n: v for n, v in fields.items() if v != "" and (v is not None or keeps_null)}
     if isinstance(value, list):
         entries = [_expanded(entry, f"{path}[{index}]") for index, entry in enumerate(value)]

@@ -42,6 +42,7 @@ class KeyChange(Change):
 class TenantChange(Change):
     suspended: bool | UnsetType | None = UNSET
     show_cost: bool | UnsetType | None = UNSET
+    provider_ids: bool | UnsetType | None = UNSET
     models: list[str] | UnsetType | None = UNSET
     user_limits: dict[str, Any] | UnsetType | None = UNSET
 

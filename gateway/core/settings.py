@@ -85,6 +85,9 @@ class Upstream(Section):
     timeouts: Timeouts = field(default_factory=Timeouts)
     skip_after_failures: Positive = 5
     skip_for_s: Duration = 30
+    apis: Annotated[list[Literal["chat", "responses", "messages"]], Meta(min_length=1)] | None = (
+        None
+    )
 
 
 class Price(Section):
@@ -94,6 +97,8 @@ class Price(Section):
     output: Decimal
     cached_input: Decimal | None = None
     cache_write: Decimal | None = None
+    cache_write_1h: Decimal | None = None
+    cache_write_12h: Decimal | None = None
 
 
 class Model(Section):
@@ -103,6 +108,7 @@ class Model(Section):
     max_output_tokens: Positive = 16_384
     price: Price | None = None
     fallbacks: list[str] = []
+    cache: Literal["auto", "prefix", "breakpoints"] = "auto"
 
 
 class History(Section):
@@ -122,6 +128,7 @@ class History(Section):
     ttl_days: Days | None = None
     unnamed_ttl_hours: Annotated[float, Meta(ge=0, le=10**6)] = 24
     response_ttl_days: Days = 30
+    side_calls: bool = True
 
 
 class Limits(Section, omit_defaults=True):
@@ -143,7 +150,13 @@ class ConfiguredKey(KeySettings, kw_only=True):
     key: Annotated[str, Meta(pattern=r"\A[!-~]+\Z")]
 
 
-class TenantSettings(Section):
+class _TenantKeywords(Section, kw_only=True):
+    """Keyword-only fields come last in every subclass, so `ConfiguredTenant.keys` stays put."""
+
+    provider_ids: bool = True
+
+
+class TenantSettings(_TenantKeywords):
     name: Label = ""
     suspended: bool = False
     show_cost: bool = True
@@ -176,6 +189,11 @@ class Prices(Section):
     url: HttpUrl | None = None
 
 
+class Archive(Section):
+    url: str | None = None
+    cold_after_s: Annotated[float, Meta(ge=0, le=10**10)] | None = 604_800
+
+
 class Config(Section):
     server: Server = field(default_factory=Server)
     data_dir: str = ""
@@ -189,3 +207,4 @@ class Config(Section):
     retention: Retention = field(default_factory=Retention)
     budget_webhook: Webhook | None = None
     prices: Prices = field(default_factory=Prices)
+    archive: Archive = field(default_factory=Archive)

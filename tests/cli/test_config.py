@@ -64,6 +64,16 @@ def test_scalars_mean_what_was_typed(load, monkeypatch, tmp_path, encoding):
     assert (tenant.history, list(config.tenants)) == ({"max_tokens": None}, ["no", "7"])
 
 
+def test_the_archive_can_be_turned_off_or_kept_from_emptying_redis(load):
+    assert load("archive: {}").archive == settings.Archive(None, 604_800)
+    assert load("archive: {url: off, cold_after_s: null}").archive == settings.Archive("off", None)
+
+
+def test_every_flag_takes_yes_and_no(load):
+    config = load("{history: {side_calls: no}, tenants: {a: {provider_ids: off}}}")
+    assert (config.history.side_calls, config.tenants["a"].provider_ids) == (False, False)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
