@@ -1,23 +1,14 @@
 """The one write that records a provider call. It lands exactly once, now or from disk later."""
 
-import asyncio
-import time
-from contextlib import suppress
-from pathlib import Path
-
 import msgspec
 
-from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.core.messages import Record
 from gateway.store.codec import encode_record
-from gateway.store.keys import FORMAT_VERSION
 from gateway.store.leases import Leases
 from gateway.store.link import Link
+from gateway.store.pending import PendingCommits
 from gateway.store.spend import Budget, Payer, Rate
-from gateway.store.spool import Pending, Spool
-
-_WARY_S = 5
-_PATIENCE_S = 0.3  # with the default timeout of 1.5 s, a turn is still refused within 2 s
+from gateway.store.spool import Spool
 
 
 class TurnWrite(msgspec.Struct, kw_only=True):
@@ -92,73 +83,14 @@ class Commit(msgspec.Struct, omit_defaults=True):
 
 class Commits:
     def __init__(self, link: Link, leases: Leases, spool: Spool, replay_s: float) -> None:
-        self._link = link
         self._leases = leases
-        self._spool = spool
-        self._replay_s = replay_s
-        self._replaying = asyncio.Lock()
-        self._is_behind = True
-        self._landed = 0
+        self.pending = PendingCommits(link, spool, replay_s)
+        self.catch_up, self.replay = self.pending.catch_up, self.pending.replay
 
     async def write(self, tenant: str, commit: Commit, reply: bytes, records: list[Record]) -> str:
         """Returns what became of the text, or "pending" if the commit waits on disk."""
         header, blobs = msgspec.json.encode(commit), [reply, *map(encode_record, records)]
-        try:
-            result: bytes = await self._link.run("commit", tenant, header, 0, *blobs)
-        except StoreUnavailable:
-            await asyncio.to_thread(self._keep_on_disk, tenant, commit, blobs)
-            return "pending"
-        except asyncio.CancelledError:
-            self._keep_on_disk(tenant, commit, blobs)
-            raise
-        self._leases.acknowledge(tenant, commit.call_id)
-        return result.decode()
-
-    def _keep_on_disk(self, tenant: str, commit: Commit, blobs: list[bytes]) -> None:
-        now, header = time.time(), msgspec.json.encode(commit).decode()
-        texts = [blob.decode() for blob in blobs]
-        pending = Pending(FORMAT_VERSION, tenant, now, now + self._replay_s, header, texts)
-        self._spool.put(commit.call_id, pending)
-        self._is_behind = True
-
-    async def catch_up(self) -> None:
-        """After an outage, commits on disk go first, so that the next turn sees them."""
-        # Soon after a failure, another worker of this host may have left one.
-        while self._is_behind or not self._link.is_up_for(_WARY_S):
-            landed = self._landed
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_PATIENCE_S):
-                    return await self.replay()
-            if landed == self._landed:
-                break  # Redis hangs; the background replay goes on from here
-        return None
-
-    async def replay(self) -> None:
-        """Land what waits on disk, oldest first. Workers may race here; the markers settle it."""
-        async with self._replaying:
-            waiting, unreachable = self._spool.waiting(), set[str]()
-            self._is_behind = bool(waiting)
-            for path in waiting:
-                if (tenant := self._spool.tenant_of(path)) not in unreachable:
-                    try:
-                        await self._land(path)
-                    except StoreUnavailable:
-                        unreachable.add(tenant)  # on a cluster, other shards may be well
-            self._is_behind = bool(unreachable)
-
-    async def _land(self, path: Path) -> None:
-        pending = self._spool.read(path)
-        if pending is None:
-            return
-        if time.time() > min(pending.replay_until, pending.made_at + self._replay_s):
-            self._spool.set_aside(path, "it is older than the marker that makes it land once")
-            return
-        try:
-            await self._link.run("commit", pending.tenant, pending.commit, 1, *pending.blobs)
-        except StoreUnavailable:
-            raise
-        except GatewayError:
-            self._spool.set_aside(path, "Redis refused it")
-        else:
-            path.unlink(missing_ok=True)
-            self._landed += 1
+        result = await self.pending.land_or_keep(tenant, commit.call_id, header, blobs)
+        if result != "pending":
+            self._leases.acknowledge(tenant, commit.call_id)
+        return result
