@@ -37,6 +37,7 @@ from gateway.store.files import write_private
 from gateway.store.private_redis import private_redis
 from gateway.store.store import Store
 from gateway.upstream.catalogue import provider_id
+from gateway.upstream.proxies import check_proxies
 from gateway.worker.directory import check_format
 from gateway.worker.logs import set_up_logging
 
@@ -58,6 +59,7 @@ def serve(
     config = replace(config, server=replace(config.server, **{n: v for n, v in flags.items() if v}))
     for name, upstream in config.upstreams.items():
         provider_id(name, upstream)
+    check_proxies(config)
     _check_address(config)
     _raise_open_file_limit()
     # uvicorn raises the signal again once it has stopped, and the private Redis must still close.

@@ -6,7 +6,6 @@ aiohttp took over twice the CPU time of aiohttp alone.
 
 import asyncio
 import ssl
-import urllib.request
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -16,6 +15,7 @@ from yarl import URL
 
 from gateway.core.settings import Upstream
 from gateway.upstream.failures import ProviderError, from_payload, from_response, unreachable
+from gateway.upstream.proxies import proxy_for
 
 MAX_REPLY_BYTES = 128 * 2**20
 
@@ -75,7 +75,7 @@ class Provider:
         base = URL(settings.base_url)
         query = {**base.query, **settings.query}
         self._urls = {name: (base / path).with_query(query) for name, path in _PATHS.items()}
-        self._proxy = _proxy_for(base)
+        self._proxy = proxy_for(settings.base_url)  # aiohttp would look it up on every call
         self._headers = {"content-type": "application/json", "user-agent": "turnkeep"}
         if settings.api_key:
             header = settings.auth_header.lower()
@@ -90,7 +90,6 @@ class Provider:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30, ssl=self._tls),
             cookie_jar=aiohttp.DummyCookieJar(),  # tenants share this session
-            headers=self._headers,
             timeout=aiohttp.ClientTimeout(total=None, connect=self.settings.timeouts.connect_s),
         )
 
@@ -101,7 +100,12 @@ class Provider:
         try:
             async with asyncio.timeout_at(deadline):
                 response = await self._session.request(
-                    method, url, data=body, allow_redirects=False, proxy=self._proxy
+                    method,
+                    url,
+                    data=body,
+                    headers=self._headers,  # a session's own would go to the proxy on CONNECT
+                    allow_redirects=False,
+                    proxy=self._proxy,
                 )
         except TimeoutError:
             raise unreachable(self.name, "did not answer in time", 504) from None
@@ -161,12 +165,3 @@ class _HttpAnswer(Answer):
 
     def close(self) -> None:
         self._response.close()  # a connection whose reply has ended is back in the pool already
-
-
-def _proxy_for(url: URL) -> URL | None:
-    """By HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY. aiohttp would read them on every call."""
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
-        return None
-    return URL(proxy if "://" in proxy else f"http://{proxy}")

@@ -1,15 +1,13 @@
-"""Timeouts, fallbacks, and reaching a provider through whatever stands in between."""
+"""Timeouts, fallbacks, and what each provider needs."""
 
-import ssl
-import subprocess
 import threading
 
 import openai
 import pytest
 
-from tests.support.provider import PRICE, Plan, Provider, chunk
+from tests.support.provider import PRICE, Plan, chunk
 from tests.support.servers import Gateway, free_port
-from tests.support.tenant import Tenant, base_config, words
+from tests.support.tenant import base_config, words
 
 NEVER = threading.Event()
 
@@ -18,8 +16,12 @@ NEVER = threading.Event()
 def gateway(tmp_path_factory, redis_server, provider_server):
     config = base_config(redis_server.url, provider_server)
     main, spare = config["upstreams"]["main"], {"fallbacks": ["spare"], "price": PRICE}
+    patient = main | {"skip_after_failures": 999}
     config["upstreams"] |= {
-        "main": main | {"timeouts": {"first_byte_s": 1, "stall_s": 1}, "skip_after_failures": 999},
+        "main": patient,
+        # Only calls that are never answered meet a short timeout, so a slow machine fails none.
+        "silent": patient | {"timeouts": {"first_byte_s": 1}},
+        "stalling": patient | {"timeouts": {"stall_s": 0.3}},
         "flaky": main | {"skip_after_failures": 2},
         "down": {"base_url": f"http://127.0.0.1:{free_port()}/v1"},
         "azure": {
@@ -31,10 +33,12 @@ def gateway(tmp_path_factory, redis_server, provider_server):
             "provider": "azure",
         },
     }
-    config["models"] |= {name: spare | {"upstream": name} for name in ("main", "flaky", "down")}
+    with_spare = ("main", "silent", "stalling", "flaky", "down")
+    config["models"] |= {name: spare | {"upstream": name} for name in with_spare}
     config["models"] |= {
         "spare": {"upstream": "second", "context_window": 400, "price": {"input": 1, "output": 1}},
         "free": config["models"]["free"] | {"fallbacks": ["spare"]},
+        "alone": {"upstream": "silent", "price": PRICE},
         "deployment": {"upstream": "azure"},
     }
     with Gateway(tmp_path_factory.mktemp("gateway"), config) as server:
@@ -47,22 +51,33 @@ def outcomes(tenant):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
-    "failure", [Plan(status=429), Plan(status=503), Plan(drop=True), Plan(gate=NEVER)]
+    ("model", "failure"),
+    [
+        ("main", Plan(status=429)),
+        ("main", Plan(status=503)),
+        ("main", Plan(drop=True)),
+        ("silent", Plan(gate=NEVER)),
+    ],
 )
-def test_a_fallback_is_priced_at_its_own_rates(tenant, provider, failure, stream):
-    provider.then(failure, "rescued")
-    assert "rescued" in tenant.post("U", model="main", stream=stream).text
-    assert outcomes(tenant) == [("main", "failed"), ("spare", "ok")]
+def test_a_fallback_is_priced_at_its_own_rates(tenant, provider, model, failure, stream):
+    provider.rule = lambda body: failure if body["model"] == model else Plan("rescued")
+    assert "rescued" in tenant.post("U", model=model, stream=stream).text
+    assert outcomes(tenant) == [(model, "failed"), ("spare", "ok")]
     assert tenant.counters()["cost_nano_usd"] == sum(provider.bill[-1]) * 1000
     assert tenant.texts() == ["U", "rescued"]
 
 
 def test_a_stream_falls_back_until_its_first_byte_only(tenant, provider):
-    provider.then(Plan(stream=[NEVER]), "rescued", Plan(stream=[chunk({"content": "a"}), NEVER]))
-    assert "rescued" in tenant.post("U", model="main", stream=True).text
+    plans = {
+        "silent": Plan(stream=[NEVER]),
+        "spare": Plan("rescued"),
+        "stalling": Plan(stream=[chunk({"content": "a"}), NEVER]),
+    }
+    provider.rule = lambda body: plans[body["model"]]
+    assert "rescued" in tenant.post("U", model="silent", stream=True).text
     with pytest.raises(openai.APIError, match="stalled"):
-        list(tenant.chat("U2", model="main", stream=True))
-    assert outcomes(tenant) == [("main", "failed"), ("spare", "ok"), ("main", "broken")]
+        list(tenant.chat("U2", model="stalling", stream=True))
+    assert outcomes(tenant) == [("silent", "failed"), ("spare", "ok"), ("stalling", "broken")]
 
 
 def test_a_refused_connection_falls_back_and_a_bad_request_does_not(tenant, provider):
@@ -72,8 +87,8 @@ def test_a_refused_connection_falls_back_and_a_bad_request_does_not(tenant, prov
 
 
 def test_a_timeout_without_a_fallback_is_504(tenant, provider):
-    provider.then(Plan(gate=NEVER))
-    assert tenant.post("U").status_code == 504
+    provider.rule = lambda _: Plan(gate=NEVER)
+    assert tenant.post("U", model="alone").status_code == 504
 
 
 def test_history_is_refitted_for_the_fallback_alone(tenant, provider):
@@ -114,25 +129,3 @@ def test_the_model_list_expands_globs_for_the_tenant(new_tenant):
     tenant = new_tenant(models=["gpt-4*", "m"])
     assert [model.id for model in tenant.sdk.models.list()] == ["gpt-4o-mini", "m"]
     assert tenant.post("U", model="gpt-6-sol").status_code == 404
-
-
-def test_the_proxy_and_ca_variables_are_obeyed(new_gateway, own_redis, provider, stack, tmp_path):
-    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
-    make += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    secure = stack.enter_context(Provider(context))
-    upstreams = {
-        "main": {"base_url": f"http://127.0.0.1:{free_port()}/v1"},
-        "second": {"base_url": secure.url},
-    }
-    env = {"HTTP_PROXY": provider.url.removesuffix("/v1"), "SSL_CERT_FILE": certificate}
-    tenant = Tenant(new_gateway(upstreams=upstreams, env=env), own_redis.client)
-    tenant.chat("by proxy"), tenant.chat("by TLS", model="elsewhere")
-    assert (provider.last.texts[-1], secure.last.texts[-1]) == ("by proxy", "by TLS")
-    distrustful = Tenant(new_gateway(upstreams=upstreams), own_redis.client)
-    assert distrustful.post("U", model="elsewhere").status_code == 502
