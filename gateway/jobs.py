@@ -2,7 +2,7 @@
 
 from gateway.billing.alerts import send_alert
 from gateway.history.indexing import index
-from gateway.history.summaries import summarise
+from gateway.turn.summarise import summarise
 from gateway.worker.background import Job
 
 JOBS: dict[str, Job] = {"summary": summarise, "index": index, "alert": send_alert}

@@ -1,21 +1,25 @@
-"""Requests that name no conversation: which stored one they go on from, if any.
+"""Which stored conversation a request goes on from, if any, when it names none.
 
 A resent transcript is known by the hash of its last exchange, and a Responses call by its
 `previous_response_id`. The first request to continue a conversation adds to it; others fork.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gateway.core.conversation import Conversation, handle_of
+import msgspec
+
+from gateway.core.conversation import Conversation, Cut, handle_of
 from gateway.core.errors import GatewayError, not_found
 from gateway.core.messages import Record, chain
-from gateway.history.thread import Thread
+from gateway.core.turn import Turn
+from gateway.formats.table import FORMATS
+from gateway.history.thread import Thread, continued
 from gateway.store.conversations import new_conversation_id
-from gateway.store.turns import Seen
-from gateway.turn.memory import Memory
+from gateway.store.store import Store
+from gateway.store.turns import Loaded, Seen
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Lineage:
     parent: str = ""  # a conversation's id
     length: int = 0  # how many messages lead up to the request's new ones
@@ -24,18 +28,22 @@ class Lineage:
     pinned: list[Record] | None = None  # those of the previous response
 
 
-async def find_lineage(memory: Memory, recognise: bool) -> Lineage:
-    ask, store, tenant = memory.ask, memory.services.store, memory.caller.tenant
-    if ask.previous_response:
-        found = await store.responses.find(tenant, ask.previous_response)
-        if not found or not found.conversation.is_open_to(ask.user):
-            raise _no_previous_response(memory)
+async def find_lineage(store: Store, turn: Turn) -> Lineage:
+    request, tenant = turn.request, turn.caller.tenant
+    if request.mode == "off":
+        return Lineage()
+    if request.conversation:
+        return Lineage(request.conversation)
+    if request.previous_response:
+        found = await store.responses.find(tenant, request.previous_response)
+        if not found or not found.conversation.is_open_to(request.user):
+            raise _no_previous_response(turn)
         found.conversation.check_active()
         return Lineage(found.conversation.id, found.end, pinned=found.saved.pinned)
-    said = memory.said if recognise else []
-    length = next((i for i in range(len(said), 0, -1) if said[i - 1].role == "assistant"), 0)
-    head = chain(said[:length])
-    seen = await store.turns.seen(tenant, exchange_hash(head, ask.user)) if length else None
+    records = turn.incoming if turn.settings.unnamed_ttl_hours else []
+    length = next((i for i in range(len(records), 0, -1) if records[i - 1].role == "assistant"), 0)
+    head = chain(records[:length])
+    seen = await store.turns.seen(tenant, exchange_hash(head, request.user)) if length else None
     return Lineage(seen.conversation if seen else "", length, head, seen)
 
 
@@ -43,45 +51,59 @@ def exchange_hash(head: str, user: str) -> str:
     return handle_of(head + user)
 
 
-async def unnamed_thread(memory: Memory, lineage: Lineage) -> Thread:
-    ask, loaded, seen, at = memory.ask, memory.loaded, lineage.seen, lineage.length
-    if not (seen or ask.previous_response):
-        return one_off(memory, stored=memory.api == "responses")
+async def unnamed_thread(store: Store, turn: Turn, lineage: Lineage, loaded: Loaded) -> Thread:
+    request, seen, at = turn.request, lineage.seen, lineage.length
+    if not (seen or request.previous_response):
+        return one_off(turn, stored=FORMATS[request.endpoint].keeps_replies)
     parent = loaded.conversation
-    if parent and seen and parent.user != ask.user:
+    if parent and seen and parent.user != request.user:
         parent = None
-    new = memory.said[at:] if seen else memory.said
+    pinned = turn.pinned or lineage.pinned or []
+    asked = turn.incoming[at:] if seen else turn.incoming
     if (
         parent
-        and (loaded.claimed or ask.mode == "read")
+        and (loaded.claimed or request.mode == "read")
         and (parent.length == at and lineage.head in ("", parent.head))
         and (parent.kind != "named" and parent.status == "active")
     ):
-        thread = Thread(memory.services.store, memory.caller.tenant, parent, loaded.tail)
-        thread.is_exclusive = True
-    else:
-        thread = _new_thread(memory)
-        if not (parent and await thread.branch_from(parent, at, lineage.head)):
-            if not seen:
-                raise _no_previous_response(memory)
-            new = memory.said
-            thread.adopt(new[at - 1], seen)
-    thread.add(new)
-    thread.pinned = memory.pinned or lineage.pinned or []
-    return thread
+        return replace(continued(parent, pinned, loaded.tail, asked), is_exclusive=True)
+    if parent:
+        opening = await store.conversations.records(turn.caller.tenant, parent, 0, at)
+        if len(opening) == at and (not lineage.head or chain(opening) == lineage.head):
+            return _fork(parent, pinned, opening, asked)
+    if not seen:
+        raise _no_previous_response(turn)
+    # The request resent a reply that the gateway served but did not store.
+    records = list(turn.incoming)
+    records[at - 1] = msgspec.structs.replace(
+        records[at - 1], origin=seen.origin, cost_nano_usd=seen.cost_nano_usd
+    )
+    spent = {"total_tokens": seen.total_tokens, "cost_nano_usd": seen.cost_nano_usd}
+    return replace(continued(_new_conversation(), pinned, [], records), fields=spent)
 
 
-def one_off(memory: Memory, *, stored: bool) -> Thread:
-    thread = _new_thread(memory)
-    thread.add(memory.said)
-    thread.pinned, thread.is_whole, thread.is_kept = memory.pinned, True, stored
-    return thread
+def one_off(turn: Turn, *, stored: bool) -> Thread:
+    thread = continued(_new_conversation(), turn.pinned, [], turn.incoming)
+    return replace(thread, is_whole=True, is_kept=stored)
 
 
-def _new_thread(memory: Memory) -> Thread:
-    conversation = Conversation(id=new_conversation_id(), kind="unnamed")
-    return Thread(memory.services.store, memory.caller.tenant, conversation, [])
+def _fork(
+    parent: Conversation, pinned: list[Record], opening: list[Record], asked: list[Record]
+) -> Thread:
+    inherited = [msgspec.structs.replace(record, cost_nano_usd=0) for record in opening]
+    conversation, fields = _new_conversation(), {}
+    conversation.user = parent.user
+    conversation.cut = parent.cut if parent.cut.position < len(opening) else Cut()
+    if 0 < parent.summarised <= len(opening):
+        conversation.summary, conversation.summarised = parent.summary, parent.summarised
+        fields = {"summary": parent.summary, "summarised": parent.summarised}
+    thread = continued(conversation, pinned, [], asked)
+    return replace(thread, records=inherited + asked, inherited=inherited, fields=fields)
 
 
-def _no_previous_response(memory: Memory) -> GatewayError:
-    return not_found("previous response", memory.ask.previous_response, "previous_response_id")
+def _new_conversation() -> Conversation:
+    return Conversation(id=new_conversation_id(), kind="unnamed")
+
+
+def _no_previous_response(turn: Turn) -> GatewayError:
+    return not_found("previous response", turn.request.previous_response, "previous_response_id")

@@ -4,19 +4,19 @@ import asyncio
 
 from gateway.core.conversation import handle_of
 from gateway.core.recall import POSTING, Postings, best_first, postings_of, query_of, quote, rank
-from gateway.core.settings import History
+from gateway.core.turn import Turn
 from gateway.history.thread import Thread
-from gateway.turn.memory import Memory
+from gateway.store.store import Store
 
 _MOST_UNINDEXED = 2000
 
 
 async def recall(
-    memory: Memory, thread: Thread, settings: History, question: str, first: int, tokens: int
+    store: Store, turn: Turn, thread: Thread, question: str, first: int, tokens: int
 ) -> str:
     """`first` is the oldest message that the prompt already holds."""
-    store, tenant = memory.services.store, memory.caller.tenant
-    user = memory.user if settings.recall_scope == "user" else ""
+    tenant, user = turn.caller.tenant, turn.request.user or thread.conversation.user
+    user = user if turn.settings.recall_scope == "user" else ""
     query = query_of(question)
     if not query or not (first or user):
         return ""
@@ -49,7 +49,7 @@ async def recall(
         if record.digest not in known:
             known.add(record.digest)
             ranked.append((place, record))
-    return quote(ranked, query, tokens, memory.count)
+    return quote(ranked, query, tokens, turn.count)
 
 
 def _keep_before(postings: Postings, handle: str, position: int) -> None:

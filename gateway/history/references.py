@@ -1,16 +1,18 @@
 """Replaces references in a request with the tenant's own stored items. None goes upstream."""
 
-from gateway.core.ask import Ask
 from gateway.core.conversation import handle_of
 from gateway.core.errors import not_found
-from gateway.core.items import items_of, place_in
 from gateway.core.jsontext import Json
-from gateway.core.replay import is_bare_reasoning, without
+from gateway.core.request import ModelRequest
+from gateway.formats.responses.items import items_of, place_in
+from gateway.formats.responses.prompt import is_bare_reasoning, without
 from gateway.store.store import Store
 
 
-async def resolve_references(store: Store, tenant: str, ask: Ask) -> list[Json]:
-    items = await resolved(store, tenant, ask.messages, ask.conversation, ask.user, "input")
+async def resolve_references(store: Store, tenant: str, request: ModelRequest) -> list[Json]:
+    items = await resolved(
+        store, tenant, request.messages, request.conversation, request.user, "input"
+    )
     # The provider would look these up in the account that all tenants share.
     return [item for item in items if not (is_bare_reasoning(item) and item.get("id"))]
 

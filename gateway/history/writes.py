@@ -2,40 +2,71 @@
 
 import msgspec
 
+from gateway.billing.call import Call
+from gateway.billing.charge import Charge
 from gateway.core.conversation import Kind, SavedResponse, SummaryOrder, handle_of
-from gateway.core.jsontext import encode
-from gateway.core.messages import Record, chain, record_of, title_of
+from gateway.core.jsontext import Json, encode
+from gateway.core.messages import Record, chain
 from gateway.core.policy import HOUR_MS, lifetime_ms
-from gateway.core.settings import History as Settings
+from gateway.core.settings import History
+from gateway.core.turn import Turn
+from gateway.formats.records import record_of, title_of
+from gateway.formats.table import FORMATS
 from gateway.history.lineage import Lineage, exchange_hash
+from gateway.history.source import Change
 from gateway.history.thread import Thread
 from gateway.store.codec import encode_fields
 from gateway.store.commits import SeenWrite, TurnWrite
 from gateway.store.responses import item_ids
 from gateway.store.turns import Seen
-from gateway.turn.call import Call
+from gateway.upstream.result import Result
 from gateway.worker.tokenizer import count_records
 
 
-async def reply_records(call: Call) -> list[Record]:
-    memory, messages = call.memory, call.reply.messages()
-    if not messages and call.outcome == "ok":
+async def change_by(
+    thread: Thread, lineage: Lineage, loaded_us: int, call: Call, result: Result, charge: Charge
+) -> Change:
+    request, conversation = call.turn.request, thread.conversation
+    # By the name given, so that a side call's cached reply goes when that chat is deleted.
+    state = handle_of(request.conversation or conversation.id), conversation.created_us, loaded_us
+    has_text = result.outcome in ("ok", "cancelled") and request.mode != "read"
+    if not has_text or not (replies := await _reply_records(call, result, charge)):
+        return Change(*state)
+    seen = None
+    if not request.conversation and not request.previous_response:
+        seen = _seen_write(call, charge, thread, lineage, replies)
+    if not thread.is_kept:
+        return Change(*state, seen=seen)
+    keeps_reply = FORMATS[request.endpoint].keeps_replies
+    kind = "named" if request.conversation else "responses" if keeps_reply else conversation.kind
+    records = [*thread.inherited, *thread.asked, *replies]
+    write = turn_write(thread, kind, call.payer.user, call.turn.caller.history, records)
+    _add_cut(write, call, thread)
+    if keeps_reply and request.store:
+        _add_response(write, call.turn, result.reply.document, thread, len(replies))
+    parent = handle_of(lineage.parent) if thread.inherited else ""
+    return Change(*state, tuple(records), write, seen=seen, parent=parent)
+
+
+async def _reply_records(call: Call, result: Result, charge: Charge) -> list[Record]:
+    turn, messages = call.turn, result.reply.messages()
+    if not messages and result.outcome == "ok":
         messages = [{"role": "assistant", "content": ""}]
-    replies = [record_of(message, memory.api, memory.at_ms) for message in messages]
-    await count_records(replies, memory.count)
+    replies = [record_of(message, turn.request.endpoint, turn.at_ms) for message in messages]
+    await count_records(replies, turn.count)
     for record in replies:
         record.origin, record.model = call.route.provider.name, call.route.name
-        record.request_id, record.incomplete = call.ask.request_id, call.outcome != "ok"
+        record.request_id, record.incomplete = turn.request.request_id, result.outcome != "ok"
     for record in replies[-1:]:
-        record.cost_nano_usd = call.cost or 0
+        record.cost_nano_usd = charge.cost or 0
     return replies
 
 
 def turn_write(
-    thread: Thread, kind: Kind, user: str, settings: Settings, records: list[Record]
+    thread: Thread, kind: Kind, user: str, settings: History, records: list[Record]
 ) -> TurnWrite:
     conversation = thread.conversation
-    turn = TurnWrite(
+    write = TurnWrite(
         id=conversation.id,
         kind=kind,
         user=user,
@@ -56,47 +87,50 @@ def turn_write(
         item_ttl_ms=lifetime_ms(settings, "responses"),
     )
     if settings.recall_tokens or (thread.is_rewinding and conversation.indexed):
-        turn.jobs.append(f"index {handle_of(conversation.id)}")
-    return turn
+        write.jobs.append(f"index {handle_of(conversation.id)}")
+    return write
 
 
-def add_cut(turn: TurnWrite, call: Call, thread: Thread, settings: Settings) -> None:
+def _add_cut(write: TurnWrite, call: Call, thread: Thread) -> None:
     """Where the cut now is, and the summary that this calls for."""
     conversation, cut, share = thread.conversation, call.prompt.cut, call.prompt.summary_share
     if cut is None:
         return
-    name = "cut" if settings == call.caller.history else "side_cut"
+    settings, caller = call.turn.settings, call.turn.caller
+    name = "cut" if settings == caller.history else "side_cut"
     is_fresh = thread.is_rewinding or not conversation.created_us
     if is_fresh or cut != getattr(conversation, name):
-        turn.fields += encode_fields(**{name: cut})
+        write.fields += encode_fields(**{name: cut})
     if share and cut.position:
-        model = settings.summary_model or call.ask.model
-        order = SummaryOrder(cut.position, share, model, call.caller.key.id)
+        model = settings.summary_model or call.turn.request.model
+        order = SummaryOrder(cut.position, share, model, caller.key.id)
         if is_fresh or order != conversation.summary_order:
-            turn.fields += encode_fields(summary_order=order)
+            write.fields += encode_fields(summary_order=order)
         if cut.position > thread.summarised:
-            turn.jobs.append(f"summary {handle_of(conversation.id)}")
+            write.jobs.append(f"summary {handle_of(conversation.id)}")
 
 
-def add_response(turn: TurnWrite, call: Call, thread: Thread, answered: int) -> None:
-    document = {name: value for name, value in call.reply.document.items() if name != "output"}
+def _add_response(write: TurnWrite, turn: Turn, reply: Json, thread: Thread, answered: int) -> None:
+    document = {name: value for name, value in reply.items() if name != "output"}
     sizes = (len(thread.inherited), len(thread.asked), answered)
-    saved = SavedResponse(call.ask.request_id, *sizes, thread.pinned, document)
-    turn.response_id, turn.response = document["id"], encode(saved).decode()
+    saved = SavedResponse(turn.request.request_id, *sizes, thread.pinned, document)
+    write.response_id, write.response = document["id"], encode(saved).decode()
 
 
-def seen_write(
-    call: Call, thread: Thread, lineage: Lineage, replies: list[Record]
+def _seen_write(
+    call: Call, charge: Charge, thread: Thread, lineage: Lineage, replies: list[Record]
 ) -> SeenWrite | None:
     """The hash by which the next request of an unnamed chat will be recognised."""
-    ttl_ms = lifetime_ms(call.caller.history, "unnamed")
+    turn = call.turn
+    ttl_ms = lifetime_ms(turn.caller.history, "unnamed")
     if not ttl_ms:
         return None
-    head = chain([*call.memory.said[lineage.length :], *replies], lineage.head)
-    origin, usage = call.route.provider.name, call.usage
+    head = chain([*turn.incoming[lineage.length :], *replies], lineage.head)
+    origin, usage = call.route.provider.name, charge.usage
     if thread.is_kept:
         seen = Seen(thread.conversation.id, origin, 0, 0)
     else:
-        seen = Seen("", origin, usage.prompt + usage.completion, call.cost or 0)
+        seen = Seen("", origin, usage.prompt + usage.completion, charge.cost or 0)
         ttl_ms = min(ttl_ms, HOUR_MS)
-    return SeenWrite(exchange_hash(head, call.ask.user), msgspec.json.encode(seen).decode(), ttl_ms)
+    value = msgspec.json.encode(seen).decode()
+    return SeenWrite(exchange_hash(head, turn.request.user), value, ttl_ms)

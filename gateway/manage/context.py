@@ -5,14 +5,16 @@ from typing import Literal
 
 import msgspec
 
-from gateway.core.ask import Ask, read_overrides
-from gateway.core.conversation import Conversation, Cut
+from gateway.core.conversation import Conversation, Cut, handle_of
 from gateway.core.errors import invalid
 from gateway.core.jsontext import Json
-from gateway.core.settings import History as Settings
+from gateway.core.request import ModelRequest, read_overrides
+from gateway.core.settings import History
 from gateway.core.tenants import Caller
-from gateway.turn.client import Client
-from gateway.turn.history import History
+from gateway.formats.table import CONVERSING
+from gateway.history.conversation import in_conversation
+from gateway.history.lineage import Lineage
+from gateway.turn.prepare import prepare
 from gateway.worker.services import Services, new_request_id
 
 _REASONS = {
@@ -55,35 +57,37 @@ async def next_context(
 ) -> ContextView:
     model = model or await _last_model(services, caller, conversation)
     asked = {"role": "user", "content": question or ""}
-    ask = Ask(
+    request = ModelRequest(
         "chat", new_request_id(), model, {}, [asked], conversation=conversation.id, mode="read"
     )
-    ask.overrides, ask.is_preview = read_overrides(headers), True
-    history = History(services, caller, ask)
-    route = services.routes.named(caller, model)
-    await history.load(Client())
-    await history.reconcile()
-    prompt = await history.fit(route, None)
-    cut, summarised = prompt.cut or Cut(), history.thread.summarised
+    request.overrides, request.is_preview = read_overrides(headers), True
+    store, route = services.store, services.routes.named(caller, model)
+    turn = await prepare(services, caller, request, route)
+    lineage = Lineage(conversation.id)
+    loaded = await store.conversations.read(caller.tenant, handle_of(conversation.id))
+    source = await in_conversation(store, turn, lineage, loaded)
+    prompt = await source.fit(route, None)
+    messages = CONVERSING[request.endpoint].write(prompt.draft, route.target)
+    cut, summarised = prompt.cut or Cut(), source.thread.summarised
     unasked = 0 if question else prompt.parts["current"]
     return ContextView(
         conversation=conversation.id,
         model=model,
-        strategy=history.settings.strategy,
-        max_tokens=history.settings.max_tokens,
+        strategy=turn.settings.strategy,
+        max_tokens=turn.settings.max_tokens,
         context_window=route.context_window,
         cut=CutView(
             cut.position,
             prompt.first,
             summarised,
             cut.reason or "nothing_cut",
-            _explanation(cut, history.settings, summarised),
+            _explanation(cut, turn.settings, summarised),
         ),
         dropped_messages=prompt.dropped_messages,
         trimmed_tokens=prompt.trimmed_tokens,
         tokens=prompt.parts
         | {"current": prompt.parts["current"] - unasked, "total": prompt.tokens - unasked},
-        messages=prompt.messages if question else prompt.messages[:-1],
+        messages=messages if question else messages[:-1],
     )
 
 
@@ -101,7 +105,7 @@ async def _last_model(services: Services, caller: Caller, conversation: Conversa
     raise invalid("model", "is required, since no model that this key may use has answered here")
 
 
-def _explanation(cut: Cut, settings: Settings, summarised: int) -> str:
+def _explanation(cut: Cut, settings: History, summarised: int) -> str:
     if not cut.position:
         return "The whole conversation fits, so all of it is sent."
     cause = _REASONS.get(cut.reason, _REASONS["max_tokens"])

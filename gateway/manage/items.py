@@ -5,13 +5,14 @@ from typing import Literal
 
 from gateway.core.conversation import Conversation, handle_of
 from gateway.core.errors import not_found
-from gateway.core.items import PINNED, ItemPlace, items_of, place_in
 from gateway.core.jsontext import Json
-from gateway.core.messages import Record, record_of, split_pinned
+from gateway.core.messages import Record, split_pinned
 from gateway.core.shapes import check_items
 from gateway.core.tenants import Caller
+from gateway.formats.records import record_of
+from gateway.formats.responses.items import PINNED, ItemPlace, items_of, place_in
 from gateway.history.references import resolved
-from gateway.history.thread import Thread
+from gateway.history.thread import continued
 from gateway.history.writes import turn_write
 from gateway.manage.views import MessageView, Page, message_view, page_of
 from gateway.store.codec import encode_fields, user_handle
@@ -43,22 +44,21 @@ class Items:
         )
         records = [record_of(item, "responses", loaded_us // 1000) for item in items]
         await count_records(records, self._services.tokenizer.count)
-        pinned, said = ([], records) if conversation.length else split_pinned(records)
-        thread = Thread(store, self._tenant, conversation, [])
-        thread.pinned = conversation.pinned + pinned
-        turn = turn_write(thread, "named", conversation.user, self._caller.history, said)
+        pinned, rest = ([], records) if conversation.length else split_pinned(records)
+        thread = continued(conversation, conversation.pinned + pinned, [], [])
+        turn = turn_write(thread, "named", conversation.user, self._caller.history, rest)
         turn.fields += encode_fields(**fields)
         turn.repeats_allowed = True
         state = (str(conversation.created_us), str(loaded_us))
         write = TextWrite(
             self._handle, user_handle(conversation.user), *state, "", {}, "0", "0", turn
         )
-        start = await store.conversations.add(self._tenant, write, said)
+        start = await store.conversations.add(self._tenant, write, rest)
         for job in turn.jobs:
             self._services.start_job(self._tenant, job)
         added = [
             item
-            for position, record in enumerate(said, start)
+            for position, record in enumerate(rest, start)
             for item in items_of(record, position)
         ]
         return _pinned_items(thread.pinned)[len(conversation.pinned) :] + added

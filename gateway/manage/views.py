@@ -7,9 +7,10 @@ from msgspec import UNSET, UnsetType
 
 from gateway.core.conversation import Conversation, Kind, Status
 from gateway.core.jsontext import Json
-from gateway.core.messages import Api, Record, Role, spoken
+from gateway.core.messages import Api, Record, Role
 from gateway.core.money import to_usd
 from gateway.core.tenants import Caller
+from gateway.formats.records import readable
 
 T = TypeVar("T")
 
@@ -105,7 +106,7 @@ def message_view(caller: Caller, record: Record, position: int, id_: str) -> Mes
         role=record.role,
         api=record.api,
         message=record.message,
-        text=spoken(record.message),
+        text=readable(record),
         tokens=record.tokens,
         created_at=record.at_ms // 1000,
         status="incomplete" if record.incomplete else "completed",

@@ -1,31 +1,32 @@
 """Gives the client the end of its reply, which has waited for the commit."""
 
-from gateway.core.jsontext import Json, decode, encode
-from gateway.core.replies.base import without_cost
-from gateway.core.replies.chat import as_chunks, wants_usage
-from gateway.core.replies.responses import as_events
+from gateway.core.jsontext import decode, encode
+from gateway.core.turn import Turn
+from gateway.formats.reply import Reply, without_cost
+from gateway.formats.table import FORMATS
 from gateway.store.turns import EarlierAttempt
-from gateway.turn.call import Call
 from gateway.turn.client import Client
-from gateway.turn.memory import Memory
+from gateway.turn.commit import Receipt
+from gateway.upstream.result import Result
 
 
-async def answer(call: Call, client: Client) -> None:
-    if call.error and not client.started:
-        raise call.error
-    if call.error:
-        await client.send(call.reply.failure(call.error), last=True)
-    elif not call.ask.stream:
-        await client.reply(call.headers, call.body)
-    elif call.outcome == "ok" and not call.streamed:
-        await _stream_whole(call.memory, call.headers, call.reply.document, client)
-    elif call.outcome == "ok":
+async def answer(result: Result, receipt: Receipt, client: Client) -> None:
+    reply = result.reply
+    if result.error and not client.started:
+        raise result.error
+    if result.error:
+        await client.send(reply.failure(result.error), last=True)
+    elif not reply.request.stream:
+        await client.reply(receipt.headers, receipt.body)
+    elif result.outcome == "ok" and not result.streamed:
+        await _stream_whole(reply, receipt.headers, client)
+    elif result.outcome == "ok":
         if not client.started:
-            await client.start_stream(call.headers)
-        await client.send(call.reply.ending(), last=True)
+            await client.start_stream(receipt.headers)
+        await client.send(reply.ending(), last=True)
 
 
-async def answer_again(memory: Memory, earlier: EarlierAttempt, client: Client) -> None:
+async def answer_again(turn: Turn, earlier: EarlierAttempt, client: Client) -> None:
     """Answer a retry with the reply of the attempt that it repeats."""
     if not earlier.reply:
         return  # the client left while that attempt was still running
@@ -34,20 +35,18 @@ async def answer_again(memory: Memory, earlier: EarlierAttempt, client: Client) 
         name: value for name, value in decode(raw_headers).items() if "ratelimit" not in name
     }
     headers["x-gateway-replay-of"] = earlier.request_id
-    document = decode(body)
-    if not memory.caller.settings.show_cost:
+    document, show_cost = decode(body), turn.caller.settings.show_cost
+    if not show_cost:
         headers.pop("x-gateway-cost-usd", None)
         document["usage"] = without_cost(document["usage"])
-    if memory.ask.stream:
-        await _stream_whole(memory, headers, document, client)
+    if turn.request.stream:
+        reply = FORMATS[turn.request.endpoint].reply(turn.request, lambda *_: None, show_cost)
+        reply.document = document
+        await _stream_whole(reply, headers, client)
     else:
         await client.reply(headers, encode(document))
 
 
-async def _stream_whole(
-    memory: Memory, headers: dict[str, str], document: Json, client: Client
-) -> None:
-    is_chat = memory.ask.endpoint == "chat"
-    events = as_chunks(document, wants_usage(memory.ask.body)) if is_chat else as_events(document)
+async def _stream_whole(reply: Reply, headers: dict[str, str], client: Client) -> None:
     await client.start_stream(headers)
-    await client.send(b"".join(events), last=True)
+    await client.send(b"".join(reply.as_stream()), last=True)

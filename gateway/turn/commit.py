@@ -1,115 +1,131 @@
-"""Commits a priced call: counters, ledger entry and text in one write. Then logs it."""
+"""Prices a call, commits its counters, ledger entry and text in one write, and logs it."""
 
 import time
+from dataclasses import dataclass
 from itertools import chain
 
+from gateway.billing.admission import Hold
+from gateway.billing.call import Call
+from gateway.billing.charge import Charge, counts_of, ledger_entry, price
 from gateway.core.jsontext import encode
-from gateway.core.money import saving, to_usd
-from gateway.store.commits import Commit
-from gateway.turn.call import Call
+from gateway.core.money import to_usd
+from gateway.history.source import Change, Source
+from gateway.store.codec import user_handle
+from gateway.store.commits import Commit, TextWrite
+from gateway.turn.retries import Attempt, settle_attempt
+from gateway.upstream.result import Result
 from gateway.worker.logs import log_call
+from gateway.worker.services import Services
+
+# What a commit says when the conversation changed under it. With `held`, its reply is not stored.
+_NOT_STORED = ("held", "replaced", "rebound", "deleted", "erased")
 
 
-async def commit(call: Call) -> None:
-    services, tenant, usage = call.services, call.caller.tenant, call.usage
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The priced reply, as a plain call and its retries get it, and what became of its text."""
+
+    headers: dict[str, str]
+    body: bytes
+    text: str
+
+
+async def commit(
+    services: Services, source: Source, attempt: Attempt, call: Call, hold: Hold, result: Result
+) -> Receipt:
+    charge, change, headers, body = Charge(), None, result.headers, b""
     try:
-        text, records = await call.memory.writes(call)
-        if call.cost is not None and call.caller.settings.show_cost and not call.ask.stream:
-            call.headers["x-gateway-cost-usd"] = to_usd(call.cost)
-        is_replayable = text is not None and any(text.attempts.values())
-        entry = _ledger_entry(call)
-        used = usage.prompt + usage.completion
+        charge = await price(call, result)
+        if result.outcome != "failed":
+            result.reply.seal(charge.usage, charge.cost)
+            body = encode(result.reply.document)
+        shows_cost = call.turn.caller.settings.show_cost and not call.turn.request.stream
+        if charge.cost is not None and shows_cost:
+            headers = headers | {"x-gateway-cost-usd": to_usd(charge.cost)}
+        change = await source.change(call, result, charge)
+    finally:  # the spend is recorded even if its text cannot be
+        attempt = attempt if result.outcome == "ok" else Attempt(attempt.stamp)
+        for_retries = encode(headers) + b"\n" + body if any(attempt.names.values()) else b""
+        text = await _write(services, attempt, call, hold, result, charge, change, for_retries)
+    if result.interruption:
+        raise result.interruption
+    if text in _NOT_STORED:
+        headers = headers | {"x-gateway-not-stored": text}
+    return Receipt(headers, body, text)
+
+
+async def _write(
+    services: Services,
+    attempt: Attempt,
+    call: Call,
+    hold: Hold,
+    result: Result,
+    charge: Charge,
+    change: Change | None,
+    for_retries: bytes,
+) -> str:
+    store, tenant, usage = services.store, call.turn.caller.tenant, charge.usage
+    entry, text, used = (
+        ledger_entry(call, result, charge),
+        "uncommitted",
+        usage.prompt + usage.completion,
+    )
+    try:
+        counts = counts_of(call, result, charge)
         write = Commit(
             call_id=call.id,
-            marker_ttl_s=services.store.marker_ttl_s,
+            marker_ttl_s=store.marker_ttl_s,
             ledger_entries=services.config.retention.ledger_entries,
             payer=call.payer,
-            counts=[str(part) for pair in _counts(call).items() if pair[1] for part in pair],
+            counts=[str(part) for pair in counts.items() if pair[1] for part in pair],
             entry=[*chain.from_iterable(entry.items())],
-            rates=[r._replace(amount=used - r.amount) for r in call.rates if r.unit == "tokens"],
-            watched_budgets=[
-                b for b in call.budgets if b.scope == "tenant" and services.config.budget_webhook
+            rates=[
+                r._replace(amount=used - r.amount) for r in hold.rate_limits if r.unit == "tokens"
             ],
-            text=text,
+            watched_budgets=hold.watched,
+            text=_text_write(change, attempt, call, charge) if change else None,
         )
-        for_retries = encode(call.headers) + b"\n" + call.body if is_replayable else b""
-        result = await services.store.commits.write(tenant, write, for_retries, records)
+        records = list(change.records) if change else []
+        text = await store.commits.write(tenant, write, for_retries, records)
     finally:
-        services.store.leases.of(tenant).holds.discard(call.id)
-    if text:
-        call.memory.committed(text)
-    call.text_result = result
+        store.leases.of(tenant).holds.discard(call.id)
+        # Also for a call that could be committed nowhere: this line is then its only record.
+        _report(services, call, result, charge, entry | {"text": text})
+    if change:
+        settle_attempt(store, tenant, attempt)
+        for job in change.turn.jobs if change.turn else ():
+            services.start_job(tenant, job)
+    return text
+
+
+def _text_write(change: Change, attempt: Attempt, call: Call, charge: Charge) -> TextWrite | None:
+    if not (change.created_us or change.turn or change.seen or attempt.names):
+        return None
+    return TextWrite(
+        handle=change.handle,
+        user_handle=user_handle(call.payer.user),
+        created_us=str(change.created_us),
+        loaded_us=str(change.loaded_us),
+        mark=attempt.stamp,
+        attempts=attempt.names,
+        total_tokens=str(charge.usage.prompt + charge.usage.completion),
+        cost_nano_usd=str(charge.cost or 0),
+        turn=change.turn,
+        summary=change.summary,
+        seen=change.seen,
+        parent=change.parent,
+    )
+
+
+def _report(
+    services: Services, call: Call, result: Result, charge: Charge, entry: dict[str, str | int]
+) -> None:
+    tenant, payer, seconds = call.turn.caller.tenant, call.payer, result.upstream_s
     services.metrics.note_call(
-        tenant,
-        call.route.name,
-        call.payer.kind,
-        call.outcome,
-        call.upstream_s,
-        usage,
-        call.cost or 0,
+        tenant, payer.model, payer.kind, result.outcome, seconds, charge.usage, charge.cost or 0
     )
     timing = {
-        "upstream_ms": round(call.upstream_s * 1000, 1),
-        "error": call.error and call.error.status,
+        "upstream_ms": round(seconds * 1000, 1),
+        "error": result.error and result.error.status,
     }
-    log_call(
-        {"time": round(time.time(), 3), "event": "call", "tenant": tenant}
-        | entry
-        | timing
-        | {"text": result}
-    )
-
-
-def _counts(call: Call) -> dict[str, int]:
-    usage, is_served = call.usage, call.outcome != "failed"
-    return {
-        "requests" if is_served else "failed_requests": 1,
-        "prompt_tokens": usage.prompt,
-        "completion_tokens": usage.completion,
-        "cached_tokens": usage.cached,
-        "reasoning_tokens": usage.reasoning,
-        "trimmed_tokens": call.prompt.trimmed_tokens * is_served,
-        "estimated_requests": int(usage.estimated),
-        "unpriced_requests": int(call.cost is None),
-        "cost_nano_usd": call.cost or 0,
-        "summary_nano_usd": (call.cost or 0) * call.ask.is_summary,
-        "saved_nano_usd": _saved(call),
-    }
-
-
-def _saved(call: Call) -> int:
-    """An estimate of what trimming saved against the whole history with a warm cache."""
-    prompt, usage = call.prompt, call.usage
-    if call.ask.is_summary:
-        return -(call.cost or 0)
-    added = prompt.parts.get("summary", 0) + prompt.parts.get("recalled", 0)
-    if not call.applied or not (prompt.trimmed_tokens or added):
-        return 0
-    whole = max(0, usage.prompt + prompt.trimmed_tokens - added)
-    return saving(
-        call.applied, call.reply.rates_for(whole) or call.applied, usage, whole, prompt.new_tokens
-    )
-
-
-def _ledger_entry(call: Call) -> dict[str, str | int]:
-    usage, rates, payer = call.usage, call.applied, call.payer
-    return {
-        "request_id": call.ask.request_id,
-        "day": payer.day.removeprefix("day:"),
-        "key_id": payer.key,
-        "user": payer.user,
-        "conversation": call.memory.conversation_id,
-        "model": payer.model,
-        "upstream": call.route.provider.name,
-        "kind": payer.kind,
-        "outcome": call.outcome,
-        "prompt_tokens": usage.prompt,
-        "completion_tokens": usage.completion,
-        "cached_tokens": usage.cached,
-        "cache_write_tokens": usage.cache_write,
-        "reasoning_tokens": usage.reasoning,
-        "estimated": int(usage.estimated),
-        "unpriced": int(call.cost is None),
-        "rates_usd_per_million": rates.described if rates else "",
-        "cost_nano_usd": call.cost or 0,
-    }
+    log_call({"time": round(time.time(), 3), "event": "call", "tenant": tenant} | entry | timing)

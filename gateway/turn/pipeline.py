@@ -1,53 +1,69 @@
-"""One turn, from load to answer. Chat, Responses, embeddings and summaries all go this way."""
+"""One turn, from request to answer. Every format goes this way, and so do summaries."""
 
-from gateway.billing.admission import admit
-from gateway.core.ask import Ask
-from gateway.core.errors import GatewayError, StoreUnavailable
+from gateway.billing.admission import admit, give_back
+from gateway.billing.call import Call, payer_for
+from gateway.core.errors import GatewayError
+from gateway.core.request import ModelRequest
 from gateway.core.tenants import Caller
+from gateway.history.conversation import loading_for, reconcile
+from gateway.history.lineage import find_lineage
+from gateway.history.source import Source
+from gateway.store.turns import EarlierAttempt
 from gateway.turn.answer import answer, answer_again
-from gateway.turn.call import Call
 from gateway.turn.client import Client
-from gateway.turn.commit import commit
+from gateway.turn.commit import Receipt, commit
+from gateway.turn.fallback import Plan, after_call, after_refusal, plan_for
 from gateway.turn.forward import forward
-from gateway.turn.history import History
-from gateway.turn.memory import Memory
-from gateway.turn.tries import Tries
+from gateway.turn.prepare import prepare
+from gateway.turn.retries import Attempt, begin_attempt, end_attempt, load
+from gateway.upstream.result import Result
+from gateway.upstream.routes import Route
 from gateway.worker.services import Services
 
 
-async def run_turn(services: Services, caller: Caller, ask: Ask, client: Client) -> list[Call]:
-    return await run((Memory if ask.mode == "off" else History)(services, caller, ask), client)
-
-
-async def run(memory: Memory, client: Client) -> list[Call]:
-    """Returns the provider calls that it made. A refusal or a provider's error is raised."""
-    tries = Tries(memory.routes)
+async def run_turn(
+    services: Services, caller: Caller, request: ModelRequest, client: Client
+) -> list[Result]:
+    """Returns how each provider call went. A refusal or a provider's error is raised."""
+    store, routes = services.store, services.routes.candidates(caller, request.model)
+    turn = await prepare(services, caller, request, routes[0])
+    lineage = await find_lineage(store, turn)
+    attempt = begin_attempt(services, turn, loading_for(turn, lineage))
     try:
-        if earlier := await memory.load(client):
-            await answer_again(memory, earlier, client)
+        loaded = await load(services, turn, attempt, client)
+        if isinstance(loaded, EarlierAttempt):
+            await answer_again(turn, loaded, client)
             return []
-        await memory.reconcile()
-        while not client.gone:
-            try:
-                prompt = await memory.fit(tries.route, tries.overflow)
-                call = Call(memory, tries.route, prompt, number=len(tries.calls))
-                await admit(call)
-            except StoreUnavailable:
-                raise
-            except GatewayError as refusal:
-                tries.pass_over(refusal)
-                continue
-            try:
-                await forward(call, client, can_fall_back=tries.has_fallback)
-            finally:
-                # Also when the gateway is stopping: the provider charges for what it has done.
-                try:
-                    await call.price()
-                finally:
-                    await commit(call)
-            if not tries.go_on_after(call, client):
-                await answer(call, client)
-                break
+        source = await reconcile(store, turn, lineage, loaded)
+        results, _ = await call_model(services, source, routes, attempt, client)
+        return results
     finally:
-        await memory.release()
-    return tries.calls
+        await end_attempt(store, caller.tenant, attempt)
+
+
+async def call_model(
+    services: Services, source: Source, routes: list[Route], attempt: Attempt, client: Client
+) -> tuple[list[Result], Receipt | None]:
+    store, config, turn = services.store, services.config, source.turn
+    plan: Plan | None = plan_for(routes)
+    results, receipt = list[Result](), None
+    while plan and not client.gone:
+        try:
+            prompt = await source.fit(plan.route, plan.overflow)
+            payer = payer_for(turn, source.user, plan.route, services.today(), config.retention)
+            call = Call(turn, plan.route, prompt, len(results), payer, source.conversation_id)
+            hold = await admit(store, call, alerts=config.budget_webhook is not None)
+        except GatewayError as refusal:
+            plan = after_refusal(plan, refusal, results)
+            continue
+        if client.gone:
+            give_back(store, call)
+            break
+        result = await forward(
+            call, hold, source.headers, client, services.metrics, can_fall_back=plan.has_fallback
+        )
+        receipt = await commit(services, source, attempt, call, hold, result)
+        results.append(result)
+        if not (plan := after_call(plan, call, hold, result, is_final=client.started)):
+            await answer(result, receipt, client)
+    return results, receipt

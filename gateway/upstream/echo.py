@@ -9,9 +9,9 @@ from collections import Counter
 from gateway.core.counting import PER_REPLY, CountText, clip, count_message, definitions
 from gateway.core.jsontext import Json, decode, encode
 from gateway.core.messages import role_of, text_of
-from gateway.core.replies.chat import as_chunks, wants_usage
-from gateway.core.replies.responses import as_events
 from gateway.core.settings import Upstream
+from gateway.formats.chat.reply import as_chunks, wants_usage
+from gateway.formats.responses.reply import as_events
 from gateway.upstream.failures import ProviderError
 from gateway.upstream.provider import Answer, Provider
 

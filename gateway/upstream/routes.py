@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -14,6 +14,7 @@ from gateway.core.jsontext import as_object, decode, objects_in
 from gateway.core.money import Rates
 from gateway.core.settings import Config, Model
 from gateway.core.tenants import Caller
+from gateway.formats.base import Target
 from gateway.upstream.catalogue import Catalogue, provider_id
 from gateway.upstream.echo import ECHO, Echo
 from gateway.upstream.failures import ProviderError
@@ -32,7 +33,7 @@ class Route:
     fixed_rates: Rates | None
     # Learnt from the provider's answers
     max_output_tokens: int
-    refused_fields: set[str] = field(default_factory=set)
+    refused: frozenset[str]
     failures: int = 0
     skipped_until: float = 0
 
@@ -41,6 +42,14 @@ class Route:
         return self.settings.context_window or self.catalogue.context_window(
             self.provider.catalogue_id, self.upstream_model
         )
+
+    @property
+    def target(self) -> Target:
+        return Target(self.provider.name, self.upstream_model, self.refused, self.name)
+
+    def reply_room(self, max_output: int | None) -> int | None:
+        """How much of the window a reply of the length asked for takes."""
+        return max_output
 
     def rates(
         self, prompt_tokens: int, service_tier: object, served_by: object = None
@@ -57,6 +66,9 @@ class Route:
             ):
                 return rates
         return None
+
+    def adopt(self, adjusted: "Route") -> None:
+        self.refused, self.max_output_tokens = adjusted.refused, adjusted.max_output_tokens
 
     def note(self, *, outage: bool) -> None:
         self.failures = self.failures + 1 if outage else 0
@@ -120,9 +132,10 @@ class Routes:
             return None
         rates = Rates.from_price(model.price) if model.price else None
         provider, upstream_model = self._providers[model.upstream], model.upstream_model or name
-        return Route(
-            name, upstream_model, model, provider, self._catalogue, rates, model.max_output_tokens
-        )
+        refused = {"max_tokens"} if provider.catalogue_id in ("openai", "azure") else set()
+        refused |= set() if provider.settings.stream_options else {"stream_options"}
+        learnt = model.max_output_tokens, frozenset(refused)
+        return Route(name, upstream_model, model, provider, self._catalogue, rates, *learnt)
 
     async def _offered_by(self, upstream: str) -> list[str]:
         """The upstream's own list, or the last one known if it does not answer."""

@@ -1,10 +1,10 @@
 import pytest
+from gateway.core.render import render
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core.errors import GatewayError
 from gateway.core.fit import Bounds, fit, turn_starts
-from gateway.core.render import render
 from tests.core.strategies import call_ids, records, transcripts
 from tests.support.provider import pairing_fault
 from tests.support.tenant import A, T, U, calls

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gateway.core.jsontext import Json
 from gateway.core.messages import CALL_ITEMS, RESULT_ITEMS, Record, is_message
-from gateway.core.translate import item_parts, to_items
+from gateway.formats.openai.translate import item_parts, to_items
 
 PINNED = 0xFFFFFFFF  # the position in the id of a pinned message
 _PREFIXES = {

@@ -1,29 +1,29 @@
 """Chat Completions replies.
 
 Chunks pass on untouched as they arrive. The one that finishes the last choice, and whatever
-follows it, is held until `ending`, which the turn calls after its commit.
+follows it, waits for `ending`, which the turn calls after its commit.
 """
 
 from collections.abc import Iterator
 
 from gateway.core import sse
-from gateway.core.ask import Ask
 from gateway.core.jsontext import Json, as_object, encode, objects_in
 from gateway.core.money import Usage, read_usage
-from gateway.core.replies.base import BrokenReply, FindRates, Reply
-from gateway.core.replies.deltas import Deltas
+from gateway.core.request import ModelRequest
+from gateway.formats.chat.deltas import Deltas
+from gateway.formats.reply import BrokenReply, FindRates, Reply
 
 
 class ChatReply(Reply):
-    def __init__(self, ask: Ask, rates: FindRates, show_cost: bool) -> None:
+    def __init__(self, ask: ModelRequest, rates: FindRates, show_cost: bool) -> None:
         super().__init__(ask, rates, show_cost)
         self._choices: dict[int, Deltas] = {}
-        self._held: list[bytes] = []
+        self._waiting: list[bytes] = []
         self._usage_sent = False
 
     @property
     def lacks_choices(self) -> bool:
-        return len(self._choices) < self.ask.choices
+        return len(self._choices) < self.request.choices
 
     def _is_reply(self) -> bool:
         choices = objects_in(self.document.get("choices"))
@@ -51,7 +51,7 @@ class ChatReply(Reply):
 
         data = event.data
         if chunk.get("usage"):
-            if wants_usage(self.ask.body) and (usage := read_usage(chunk["usage"])):
+            if wants_usage(self.request.body) and (usage := read_usage(chunk["usage"])):
                 self._usage_sent = True
                 rates = self.rates_for(usage.prompt)
                 priced = self._with_cost(chunk["usage"], rates.cost(usage) if rates else None)
@@ -60,11 +60,11 @@ class ChatReply(Reply):
                 data = encode(chunk | {"usage": None})
             else:
                 return b""
-        self._held.append(sse.frame(data))
+        self._waiting.append(sse.frame(data))
         if self.finished:
             return b""
-        ready = b"".join(self._held)
-        self._held.clear()
+        ready = b"".join(self._waiting)
+        self._waiting.clear()
         return ready
 
     def _assemble(self) -> None:
@@ -85,10 +85,13 @@ class ChatReply(Reply):
         halves = ("tool_calls", "function_call")
         return [{k: v for k, v in m.items() if k not in halves} for m in first if m.get("content")]
 
+    def as_stream(self) -> Iterator[bytes]:
+        return as_chunks(self.document, wants_usage(self.request.body))
+
     def ending(self) -> bytes:
-        owed = wants_usage(self.ask.body) and not self._usage_sent
+        owed = wants_usage(self.request.body) and not self._usage_sent
         usage = [_chunk(self.document, [], self.document["usage"])] if owed else []
-        return b"".join([*self._held, *usage, sse.frame(sse.DONE)])
+        return b"".join([*self._waiting, *usage, sse.frame(sse.DONE)])
 
     def _usage_fields(self, usage: Usage) -> Json:
         return {

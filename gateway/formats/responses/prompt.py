@@ -10,7 +10,7 @@ from itertools import groupby, zip_longest
 
 from gateway.core.jsontext import Json
 from gateway.core.messages import CALL_ITEMS, RESULT_ITEMS, Record, is_message, role_of
-from gateway.core.translate import item_parts, to_items
+from gateway.formats.openai.translate import item_parts, to_items
 
 NO_RESULT = "No result was recorded for this call."
 _RESULT_OF = {

@@ -7,8 +7,8 @@ answered gets a placeholder result, and a result without a call is left out.
 
 from gateway.core.jsontext import Json, as_object, objects_in
 from gateway.core.messages import Api, Record, text_of
-from gateway.core.replay import NO_RESULT, replayed_items
-from gateway.core.translate import to_chat
+from gateway.formats.openai.translate import to_chat
+from gateway.formats.responses.prompt import NO_RESULT, replayed_items
 
 _PORTABLE = ("role", "content", "name", "refusal", "tool_calls", "function_call")
 _PORTABLE_IN_CALL = ("id", "type", "function", "custom")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.core import sse
-from gateway.core.ask import Ask
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, as_object, encode, objects_in
 from gateway.core.money import Usage
-from gateway.core.replies.base import BrokenReply, FindRates, Reply, without_cost
+from gateway.core.request import ModelRequest
+from gateway.formats.reply import BrokenReply, FindRates, Reply, without_cost
 
 _ENDINGS = ("response.completed", "response.incomplete")
 _IN_A_PART = ("response.content_part.", "response.output_text.", "response.reasoning_text.")
@@ -37,9 +37,7 @@ class _Numbering:
 
 
 class ResponsesReply(Reply):
-    identity: Json  # id, conversation, previous_response_id and store, set by the turn
-
-    def __init__(self, ask: Ask, rates: FindRates, show_cost: bool) -> None:
+    def __init__(self, ask: ModelRequest, rates: FindRates, show_cost: bool) -> None:
         super().__init__(ask, rates, show_cost)
         self._done: list[Json] = []
         self._open_id: object = None
@@ -115,6 +113,9 @@ class ResponsesReply(Reply):
             ]
         said = [item for item in items if item.get("type") in ("message", "reasoning")]
         return said if any(item["type"] == "message" for item in said) else []
+
+    def as_stream(self) -> Iterator[bytes]:
+        return as_events(self.document)
 
     def ending(self) -> bytes:
         return _event((self._last_event or {}) | {"response": self.document})

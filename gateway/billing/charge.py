@@ -1,0 +1,80 @@
+"""What a call cost, and how that is written in the counters and the ledger."""
+
+from dataclasses import dataclass, field, replace
+
+from gateway.billing.call import Call
+from gateway.core.money import Rates, Usage, saving
+from gateway.upstream.result import Result
+from gateway.worker.tokenizer import count_all
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    usage: Usage = field(default_factory=Usage)
+    rates: Rates | None = None
+    cost: int | None = 0  # None when the model has no known price
+
+
+async def price(call: Call, result: Result) -> Charge:
+    reply, usage = result.reply, result.reply.usage()
+    if usage is None and result.outcome == "failed":
+        return Charge()
+    if usage is None or (reply.wrote_since_usage and not reply.finished):
+        written = sum(await count_all([reply.written_texts()], call.turn.count))
+        usage = usage or Usage(call.prompt.tokens)
+        usage = replace(usage, completion=max(usage.completion, written), estimated=True)
+    rates = reply.rates_for(usage.prompt)
+    return Charge(usage, rates, rates.cost(usage) if rates else None)
+
+
+def counts_of(call: Call, result: Result, charge: Charge) -> dict[str, int]:
+    usage, cost, is_served = charge.usage, charge.cost or 0, result.outcome != "failed"
+    is_summary = call.payer.kind == "summary"
+    return {
+        "requests" if is_served else "failed_requests": 1,
+        "prompt_tokens": usage.prompt,
+        "completion_tokens": usage.completion,
+        "cached_tokens": usage.cached,
+        "reasoning_tokens": usage.reasoning,
+        "trimmed_tokens": call.prompt.trimmed_tokens * is_served,
+        "estimated_requests": int(usage.estimated),
+        "unpriced_requests": int(charge.cost is None),
+        "cost_nano_usd": cost,
+        "summary_nano_usd": cost * is_summary,
+        "saved_nano_usd": -cost if is_summary else _saved(call, result, charge),
+    }
+
+
+def _saved(call: Call, result: Result, charge: Charge) -> int:
+    """An estimate of what trimming saved against the whole history with a warm cache."""
+    prompt, usage, rates = call.prompt, charge.usage, charge.rates
+    added = prompt.parts.get("summary", 0) + prompt.parts.get("recalled", 0)
+    if not rates or not (prompt.trimmed_tokens or added):
+        return 0
+    whole = max(0, usage.prompt + prompt.trimmed_tokens - added)
+    return saving(rates, result.reply.rates_for(whole) or rates, usage, whole, prompt.new_tokens)
+
+
+def ledger_entry(call: Call, result: Result, charge: Charge) -> dict[str, str | int]:
+    usage, payer, request = charge.usage, call.payer, call.turn.request
+    named = request.conversation if request.mode == "read" else ""
+    return {
+        "request_id": request.request_id,
+        "day": payer.day.removeprefix("day:"),
+        "key_id": payer.key,
+        "user": payer.user,
+        "conversation": call.conversation_id or named,
+        "model": payer.model,
+        "upstream": call.route.provider.name,
+        "kind": payer.kind,
+        "outcome": result.outcome,
+        "prompt_tokens": usage.prompt,
+        "completion_tokens": usage.completion,
+        "cached_tokens": usage.cached,
+        "cache_write_tokens": usage.cache_write,
+        "reasoning_tokens": usage.reasoning,
+        "estimated": int(usage.estimated),
+        "unpriced": int(charge.cost is None),
+        "rates_usd_per_million": charge.rates.described if charge.rates else "",
+        "cost_nano_usd": charge.cost or 0,
+    }

@@ -1,0 +1,85 @@
+"""The budgets and rate limits that apply to a call, and how a refusal is put."""
+
+import math
+
+from gateway.billing.call import Call
+from gateway.core.conversation import handle_of
+from gateway.core.errors import GatewayError
+from gateway.core.periods import dollar_limits
+from gateway.core.settings import Limits
+from gateway.core.tenants import Caller
+from gateway.store.spend import Budget, Rate, Scope, Verdict
+
+LEAST_ALLOWANCE = 16  # the Responses API takes no less
+_OWNERS = {"tenant": "This tenant", "user": "This end user", "key": "This key"}
+_PERIODS = {"day": "daily", "month": "monthly", "total": "total"}
+_FINAL = {"x-should-retry": "false"}
+
+
+def limits_of(caller: Caller, user: str) -> list[tuple[Scope, str, Limits]]:
+    """Each scope that applies, with the end user's or the key's id."""
+    scopes: list[tuple[Scope, str, Limits]] = [("tenant", "", caller.settings.limits)]
+    scopes.append(("key", caller.key.id, caller.key.limits))
+    return [*scopes, ("user", user, caller.settings.user_limits)] if user else scopes
+
+
+def budgets_for(call: Call) -> list[Budget]:
+    payer = call.payer
+    return [
+        Budget(scope, *limit)
+        for scope, _, limits in limits_of(call.turn.caller, payer.user)
+        for limit in dollar_limits(limits, payer.day, payer.month)
+    ]
+
+
+def rate_limits_for(call: Call) -> list[Rate]:
+    request, found = call.turn.request, list[Rate]()
+    for scope, name, limits in limits_of(call.turn.caller, call.payer.user):
+        if most := limits.requests_per_minute:
+            # A fallback is part of the same request.
+            bucket = f"requests:{scope}:{handle_of(name)}"
+            found.append(Rate(bucket, most, int(not call.number), scope, "requests"))
+        if most := limits.tokens_per_minute:
+            tokens = call.prompt.tokens + (request.max_output or 0) * request.choices
+            found.append(Rate(f"tokens:{scope}:{handle_of(name)}", most, tokens, scope, "tokens"))
+    return [] if request.is_summary else found
+
+
+def rate_headers(limits: list[Rate], levels: list[int]) -> dict[str, str]:
+    """For requests and for tokens, the limit with the least left."""
+    headers = {}
+    standing = zip(limits, levels, strict=False)
+    for limit, used in sorted(standing, key=lambda pair: pair[1] - pair[0].per_minute):
+        headers[f"x-ratelimit-limit-{limit.unit}"] = str(limit.per_minute)
+        headers[f"x-ratelimit-remaining-{limit.unit}"] = str(max(0, limit.per_minute - used))
+        headers[f"x-ratelimit-reset-{limit.unit}"] = f"{used * 60 / limit.per_minute:.3f}s"
+    return headers
+
+
+def refusal(verdict: Verdict, budgets: list[Budget], limits: list[Rate]) -> GatewayError:
+    if verdict.outcome == "limited":
+        limit = limits[verdict.culprit]
+        message = f"{_OWNERS[limit.scope]} may use {limit.per_minute:,} {limit.unit} per minute."
+        advice = _retry_after(verdict.amount)
+        if limit.amount > limit.per_minute:
+            message += (
+                f" This request alone needs {limit.amount:,}: shorten it or lower max_tokens."
+            )
+            advice = _FINAL
+        headers = rate_headers(limits, verdict.rate_levels) | advice
+        return GatewayError(429, message, "rate_limit_exceeded", kind=limit.unit, headers=headers)
+    scope, period, _ = budgets[verdict.culprit]
+    budget = f"{_OWNERS[scope]}'s {_PERIODS[period.partition(':')[0]]} budget"
+    if verdict.outcome == "held":
+        message = f"{budget} is held by calls in progress. Try again when they finish."
+        return GatewayError(429, message, "budget_held", headers=_retry_after(1000))
+    message = f"{budget} cannot pay for this call."
+    if verdict.amount >= LEAST_ALLOWANCE:
+        message += f" It could with max_tokens of {verdict.amount} or less."
+    return GatewayError(
+        429, message, "insufficient_quota", kind="insufficient_quota", headers=_FINAL
+    )
+
+
+def _retry_after(wait_ms: int) -> dict[str, str]:
+    return {"retry-after": str(math.ceil(wait_ms / 1000)), "retry-after-ms": str(wait_ms)}

@@ -1,0 +1,81 @@
+"""A request for a model, in the terms that every format shares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+from urllib.parse import unquote
+
+from gateway.core.conversation import checked_id
+from gateway.core.errors import invalid
+from gateway.core.jsontext import Json
+from gateway.core.settings import Mode, Strategy
+
+Endpoint = Literal["chat", "responses", "embeddings"]
+
+_OVERRIDES = {
+    "x-history-max-tokens": "max_tokens",
+    "x-history-max-messages": "max_messages",
+    "x-history-recall-tokens": "recall_tokens",
+}
+
+
+@dataclass(slots=True)
+class ModelRequest:
+    """Its format fills it in. No later step changes it."""
+
+    endpoint: Endpoint
+    request_id: str
+    model: str
+    body: Json  # what goes upstream, apart from the messages
+    messages: list[Json] = field(default_factory=list)
+    stream: bool = False
+    choices: int = 1
+    max_output: int | None = None
+    user: str = ""
+    conversation: str = ""
+    previous_response: str = ""
+    mode: Mode = "off"
+    overrides: Json = field(default_factory=dict)
+    store: bool = True
+    idempotency_key: str = ""
+    is_retry: bool = False
+    fingerprint: str = ""
+    is_summary: bool = False
+    is_preview: bool = False
+
+
+def end_user(headers: Mapping[str, str], body: Json) -> str:
+    for name in ("X-User-Id", "X-OpenWebUI-User-Id"):
+        if value := headers.get(name.lower()):
+            return decoded_id(value, name)
+    for name in ("safety_identifier", "user"):
+        if body.get(name) not in (None, ""):
+            return checked_id(body[name], name)
+    return ""
+
+
+def decoded_id(encoded: str, param: str) -> str:
+    """Headers and paths arrive as Latin-1, and hold UTF-8 that should be percent-encoded."""
+    try:
+        return checked_id(unquote(encoded.encode("latin-1").decode(), errors="strict"), param)
+    except UnicodeError:
+        raise invalid(param, "must be percent-encoded UTF-8") from None
+
+
+def read_overrides(headers: Mapping[str, str]) -> Json:
+    overrides: Json = {}
+    if strategy := header_choice(headers, "X-History-Strategy", get_args(Strategy)):
+        overrides["strategy"] = strategy
+    for header, setting in _OVERRIDES.items():
+        if value := headers.get(header):
+            if not (value.isascii() and value.isdigit() and len(value) < 12):
+                raise invalid(header.title(), "must be a whole number, 0 or more")
+            overrides[setting] = int(value)
+    return overrides
+
+
+def header_choice(headers: Mapping[str, str], name: str, choices: tuple[str, ...]) -> Any:
+    value = headers.get(name.lower(), "").lower()
+    if value and value not in choices:
+        raise invalid(name, f"must be one of {', '.join(choices)}")
+    return value

@@ -1,0 +1,1 @@
+"""Wire formats, one folder each, behind the interface in `base.py`. Nothing here does I/O."""

@@ -1,0 +1,72 @@
+"""Reads a client's request, checking only what the gateway itself relies on."""
+
+from collections.abc import Mapping
+from hashlib import blake2b
+from typing import get_args
+
+from gateway.core.conversation import USER_NAMESPACE, checked_id
+from gateway.core.errors import invalid
+from gateway.core.jsontext import Json
+from gateway.core.request import (
+    Endpoint,
+    ModelRequest,
+    decoded_id,
+    end_user,
+    header_choice,
+    read_overrides,
+)
+from gateway.core.settings import History, Mode
+from gateway.core.shapes import optional
+from gateway.formats.table import CONVERSING, FORMATS
+
+
+def read_request(
+    endpoint: Endpoint,
+    request_id: str,
+    raw: bytes,
+    body: Json,
+    headers: Mapping[str, str],
+    history: History,
+    max_messages: int,
+) -> ModelRequest:
+    model = body.get("model")
+    if not isinstance(model, str) or not 1 <= len(model) <= 256:
+        raise invalid("model", "is required, as text of up to 256 characters")
+    request = ModelRequest(endpoint, request_id, model, body, user=end_user(headers, body))
+    if endpoint in CONVERSING:
+        request.stream = bool(optional(body, "stream", bool))
+        optional(body, "stream_options", dict)
+        optional(body, "tools", list)
+        _read_naming(request, headers, history)
+        request.overrides = read_overrides(headers)
+    FORMATS[endpoint].read(request, headers, max_messages)
+    request.idempotency_key = headers.get("idempotency-key", "")
+    request.is_retry = headers.get("x-stainless-retry-count", "0") not in ("", "0")
+    if request.conversation or request.idempotency_key:
+        scope = (endpoint, request.user, request.conversation, request.mode, request.overrides)
+        fingerprint = blake2b(repr(scope).encode(), digest_size=16)
+        fingerprint.update(raw)
+        request.fingerprint = fingerprint.hexdigest()
+    return request
+
+
+def _read_naming(request: ModelRequest, headers: Mapping[str, str], history: History) -> None:
+    mode = history.mode
+    metadata = optional(request.body, "metadata", dict) or {}
+    in_metadata = metadata.pop("conversation_id", None)
+    if in_metadata is not None and not metadata:
+        del request.body["metadata"]
+    front_end = next((n for n in history.conversation_headers if headers.get(n.lower())), None)
+    if named := headers.get("x-conversation-id"):
+        request.conversation = decoded_id(named, "X-Conversation-Id")
+    elif in_metadata not in (None, ""):
+        request.conversation = checked_id(in_metadata, "metadata.conversation_id")
+    elif front_end:
+        request.conversation = decoded_id(headers[front_end.lower()], front_end)
+        mode = "replace" if mode == "auto" else mode
+    elif history.conversation_from_user and request.user:
+        request.conversation = USER_NAMESPACE + request.user
+    # A front end's own errand, such as a title. An older one leaves its placeholder unfilled.
+    if headers.get(history.task_header.lower(), "") not in ("", "{{TASK}}"):
+        mode = "off"
+    request.mode = header_choice(headers, "X-History-Mode", get_args(Mode)) or mode

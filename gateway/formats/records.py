@@ -1,0 +1,40 @@
+"""What a stored message means, whichever format it came in."""
+
+from collections.abc import Iterable
+
+from gateway.core.jsontext import Json
+from gateway.core.messages import Record
+from gateway.formats.table import CONVERSING
+
+
+def record_of(message: Json, api: str, at_ms: int = 0) -> Record:
+    return CONVERSING[api].record(message, at_ms)
+
+
+def text_in(record: Record) -> str:
+    return CONVERSING[record.api].text(record.message)
+
+
+def calls_in(record: Record) -> list[tuple[str, str, str]]:
+    """Each tool call as its id, name and arguments."""
+    return CONVERSING[record.api].calls(record.message)
+
+
+def readable(record: Record) -> str:
+    """Its text and tool calls, as recall, summaries and people read them."""
+    calls = [f"{name}({arguments})" for _, name, arguments in calls_in(record)]
+    return "\n".join(filter(None, [text_in(record), *calls]))
+
+
+def countable_in(record: Record) -> tuple[int, list[str]]:
+    return CONVERSING[record.api].countable(record.message)
+
+
+def outlives_cut(record: Record) -> bool:
+    """It sets a state for all that follows, so prompts hold it even from behind the cut."""
+    return CONVERSING[record.api].outlives_cut(record.message)
+
+
+def title_of(records: Iterable[Record]) -> str:
+    texts = (text_in(record).strip() for record in records if record.role == "user")
+    return next(filter(None, texts), "")[:50]

@@ -1,0 +1,127 @@
+"""What the turn needs from a reply, whichever endpoint it came from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any
+
+from gateway.core import sse
+from gateway.core.counting import countable
+from gateway.core.errors import GatewayError
+from gateway.core.jsontext import Json, as_object, decode, decode_halves, encode
+from gateway.core.money import Rates, Usage, read_usage, to_usd
+from gateway.core.request import ModelRequest
+
+FindRates = Callable[[int, object, object], Rates | None]  # prompt tokens, service tier, model
+
+
+class BrokenReply(Exception):
+    """The provider answered 200, then sent an error or something that is no reply."""
+
+    def __init__(self, payload: Any) -> None:
+        self.payload = payload
+
+
+class Reply(ABC):
+    def __init__(self, ask: ModelRequest, rates: FindRates, show_cost: bool) -> None:
+        self.request = ask
+        self.identity: Json = {}  # for a format that keeps replies: its id and what it goes on from
+        self.document: Json = {}
+        self.finished = False  # the provider has said all of its answer
+        self.closed = False  # and nothing more will follow it
+        self.wrote_since_usage = False
+        self._rates = rates
+        self._show_cost = show_cost
+
+    @property
+    def ask(self) -> ModelRequest:
+        """The released name of `request`."""
+        return self.request
+
+    @property
+    def lacks_choices(self) -> bool:
+        """Finished so far, but further choices were asked for."""
+        return False
+
+    def take_whole(self, document: Any) -> None:
+        self.document = as_object(document)
+        if self.document.get("error") or not self._is_reply():
+            raise BrokenReply(document)
+        self.finished = self.closed = True
+
+    def take_event(self, event: sse.Event) -> bytes:
+        """Returns what the client can have now. The end of the reply waits for `ending`."""
+        if not event.data:
+            return sse.KEEP_ALIVE
+        if event.data.strip() == sse.DONE:
+            self.closed = True
+            return b""
+        try:
+            payload = decode_halves(event.data)
+        except (ValueError, RecursionError):
+            raise BrokenReply("a stream event that is not JSON") from None
+        if not isinstance(payload, dict) or event.name == b"error":
+            raise BrokenReply(payload)
+        return self._take(payload, event)
+
+    def usage(self) -> Usage | None:
+        return read_usage(self.document.get("usage"))
+
+    def rates_for(self, prompt_tokens: int) -> Rates | None:
+        """The tier and the model that served the call set its price."""
+        tier = self.document.get("service_tier") or self.request.body.get("service_tier")
+        return self._rates(prompt_tokens, tier, self.document.get("model"))
+
+    def seal(self, usage: Usage, cost: int | None) -> None:
+        """Put the billed usage and its cost into the document."""
+        reported = self._usage_fields(usage) if usage.estimated else self.document["usage"]
+        self.document["usage"] = self._with_cost(reported, cost)
+
+    def failure(self, error: GatewayError) -> bytes:
+        return sse.frame(encode(error.body()))
+
+    def assemble(self) -> None:
+        """Turn what was streamed so far into `document`."""
+        self._assemble()
+        self.document = decode(encode(self.document))  # joins surrogate pairs that deltas split
+
+    def messages(self) -> list[Json]:
+        """What joins the conversation."""
+        return []
+
+    def written(self) -> list[Json]:
+        """Everything that the model wrote, to estimate from when it reports no usage."""
+        return self.messages()
+
+    def written_texts(self) -> list[str]:
+        return [text for message in self.written() for text in countable(message)[1]]
+
+    def as_stream(self) -> Iterator[bytes]:
+        """The finished document, for a client that asked for a stream."""
+        return iter(())
+
+    def ending(self) -> bytes:
+        return b""
+
+    def _assemble(self) -> None:
+        return
+
+    def _take(self, payload: Json, event: sse.Event) -> bytes:
+        raise BrokenReply(payload)
+
+    @abstractmethod
+    def _is_reply(self) -> bool: ...
+
+    @abstractmethod
+    def _usage_fields(self, usage: Usage) -> Json: ...
+
+    def _with_cost(self, usage: Json, cost: int | None) -> Json:
+        usage = without_cost(usage)
+        if self._show_cost:
+            usage["cost"] = None if cost is None else Decimal(to_usd(cost))
+        return usage
+
+
+def without_cost(usage: Json) -> Json:
+    """Some providers report what the operator pays, which is not the tenant's business."""
+    return {name: value for name, value in usage.items() if "cost" not in name}

@@ -1,0 +1,1 @@
+"""Responses, and the items that it shares with the Conversations API."""

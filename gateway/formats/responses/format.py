@@ -1,0 +1,88 @@
+"""Responses requests."""
+
+from collections.abc import Mapping
+
+from gateway.core.conversation import checked_id
+from gateway.core.errors import invalid
+from gateway.core.jsontext import Json, as_object
+from gateway.core.messages import Record
+from gateway.core.request import ModelRequest
+from gateway.core.shapes import check_items, optional, positive
+from gateway.core.turn import Draft
+from gateway.formats.base import Target
+from gateway.formats.openai.format import OpenAIFormat
+from gateway.formats.responses.prompt import replayed_items
+from gateway.formats.responses.reply import ResponsesReply
+
+_ENCRYPTED_REASONING = "reasoning.encrypted_content"
+_UNSUPPORTED = {
+    "background": "the gateway meters a call while it runs, so it cannot leave one running",
+    "prompt": "stored prompts live in the provider account that all tenants share",
+}
+
+
+class Responses(OpenAIFormat):
+    name = "responses"
+    path = "responses"
+    input_field = "input"
+    reply = ResponsesReply
+    keeps_replies = True
+
+    def read(self, request: ModelRequest, headers: Mapping[str, str], max_messages: int) -> None:
+        body = request.body
+        for name, reason in _UNSUPPORTED.items():
+            if body.pop(name, None):
+                raise invalid(name, f"is not supported: {reason}.", "unsupported_parameter")
+        request.max_output = positive(body, "max_output_tokens")
+        request.store = optional(body, "store", bool) is not False
+        optional(body, "include", list)
+        optional(body, "instructions", str)
+        _read_state(request, headers)
+        items = body.pop("input", None)
+        if isinstance(items, str):
+            items = [{"role": "user", "content": items}]
+        if items or not (request.conversation or request.previous_response):
+            request.messages = check_items(items, "input", max_messages)
+
+    def outlives_cut(self, message: Json) -> bool:
+        return message.get("type") in ("compaction", "configuration_update")
+
+    def body(
+        self, request: ModelRequest, draft: Draft, target: Target, allowance: int | None
+    ) -> Json:
+        # Nothing is kept upstream, so reasoning can only go back in its encrypted form.
+        ours = {"model": target.model, "input": self.write(draft, target), "store": False}
+        body = request.body | ours
+        include = request.body.get("include") or []
+        if "include" not in target.refused and _ENCRYPTED_REASONING not in include:
+            body["include"] = [*include, _ENCRYPTED_REASONING]
+        if allowance:
+            body["max_output_tokens"] = allowance
+        return body
+
+    def _written(self, records: list[Record], target: Target) -> list[Json]:
+        return replayed_items(records, target.upstream)
+
+
+def _read_state(request: ModelRequest, headers: Mapping[str, str]) -> None:
+    conversation = request.body.pop("conversation", None)
+    previous = request.body.pop("previous_response_id", None)
+    if conversation is not None and previous is not None:
+        raise invalid("previous_response_id", "cannot be used together with conversation")
+    if conversation is not None:
+        named = as_object(conversation).get("id", conversation)
+        request.conversation = checked_id(named, "conversation")
+    if previous is not None:
+        request.previous_response = checked_id(previous, "previous_response_id")
+        request.conversation = ""
+    is_named = request.conversation or request.previous_response
+    # Some clients always send `store: false`. A mode that says to store speaks for them.
+    stores = request.store or (is_named and request.mode in ("append", "replace"))
+    if conversation is not None or previous is not None:
+        if request.mode == "off":
+            name = "conversation" if previous is None else "previous_response_id"
+            raise invalid(name, "needs history, but the history mode is off")
+        if request.mode == "auto" and not headers.get("x-history-mode"):
+            request.mode = "append"  # as on OpenAI, the input is new
+    if not stores and request.mode != "off":
+        request.mode = "read" if is_named else "off"

@@ -1,0 +1,92 @@
+"""A turn's conversation: what to load of it, and the source that it then makes."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from gateway.billing.call import Call
+from gateway.billing.charge import Charge
+from gateway.core.conversation import handle_of
+from gateway.core.errors import invalid
+from gateway.core.policy import HOUR_MS, lifetime_ms
+from gateway.core.turn import Overflow, Prompt, Turn
+from gateway.formats.table import CONVERSING, FORMATS
+from gateway.history.lineage import Lineage, unnamed_thread
+from gateway.history.named import named_thread
+from gateway.history.prompt import build_prompt
+from gateway.history.source import Change, NoHistory, Source
+from gateway.history.thread import Thread
+from gateway.history.writes import change_by
+from gateway.store.store import Store
+from gateway.store.turns import Loaded, Loading
+from gateway.upstream.result import Result
+from gateway.upstream.routes import Route
+from gateway.worker.tokenizer import count_records
+
+
+@dataclass(frozen=True, slots=True)
+class InConversation:
+    store: Store
+    turn: Turn
+    thread: Thread
+    lineage: Lineage
+    loaded_us: int
+
+    @property
+    def conversation_id(self) -> str:
+        conversation = self.thread.conversation
+        is_there = self.turn.request.mode != "read" or conversation.created_us
+        return conversation.id if self.thread.is_kept and is_there else ""
+
+    @property
+    def user(self) -> str:
+        return self.turn.request.user or self.thread.conversation.user
+
+    @property
+    def headers(self) -> dict[str, str]:
+        id_ = self.conversation_id
+        return {"x-conversation-id": quote(id_, safe="")} if id_ else {}
+
+    async def fit(self, route: Route, overflow: Overflow | None) -> Prompt:
+        return await build_prompt(self.store, self.turn, self.thread, route, overflow)
+
+    async def change(self, call: Call, result: Result, charge: Charge) -> Change:
+        return await change_by(self.thread, self.lineage, self.loaded_us, call, result, charge)
+
+
+def loading_for(turn: Turn, lineage: Lineage) -> Loading | None:
+    """None if the turn needs nothing from Redis. Its attempt is added to this later."""
+    request = turn.request
+    if request.mode == "off":
+        return None
+    if not (lineage.parent or lineage.seen or FORMATS[request.endpoint].keeps_replies):
+        return None  # a one-off, of which no text is kept
+    loading = Loading(handle=handle_of(lineage.parent), mark="", lease_ms=0)
+    loading.from_summary = turn.settings.strategy == "summary"
+    if request.mode != "read":
+        loading.min_ttl_ms = min(HOUR_MS, lifetime_ms(turn.settings, "unnamed") or HOUR_MS)
+        if lineage.parent and not request.conversation:
+            loading.claim_at = lineage.length
+    return loading
+
+
+async def reconcile(store: Store, turn: Turn, lineage: Lineage, loaded: Loaded) -> Source:
+    if turn.request.mode == "off":
+        await count_records(turn.incoming, turn.count)
+        return NoHistory(turn, loaded.at_us)
+    return await in_conversation(store, turn, lineage, loaded)
+
+
+async def in_conversation(
+    store: Store, turn: Turn, lineage: Lineage, loaded: Loaded
+) -> InConversation:
+    if turn.request.conversation:
+        thread = await named_thread(store, turn, loaded)
+    else:
+        thread = await unnamed_thread(store, turn, lineage, loaded)
+    await count_records(thread.asked, turn.count)
+    wire = CONVERSING[turn.request.endpoint]
+    if not thread.is_whole and wire.ends_in_stray_result(thread.records):
+        raise invalid(wire.input_field, "the last tool result answers no open tool call")
+    if not (thread.records or thread.pinned or thread.start):
+        raise invalid(wire.input_field, "is required, since the conversation is empty")
+    return InConversation(store, turn, thread, lineage, loaded.at_us)

@@ -1,0 +1,73 @@
+"""Where a turn's prompt comes from, and what its commit writes besides the spend."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from gateway.billing.call import Call
+from gateway.billing.charge import Charge
+from gateway.core.conversation import handle_of
+from gateway.core.messages import Record
+from gateway.core.turn import Draft, Overflow, Prompt, Turn
+from gateway.store.commits import SeenWrite, SummaryWrite, TurnWrite
+from gateway.upstream.result import Result
+from gateway.upstream.routes import Route
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What a call does to a conversation, and the state of it that the call was made from."""
+
+    handle: str
+    created_us: int
+    loaded_us: int
+    records: tuple[Record, ...] = ()
+    turn: TurnWrite | None = None
+    summary: SummaryWrite | None = None
+    seen: SeenWrite | None = None
+    parent: str = ""
+
+
+class Source(Protocol):
+    @property
+    def turn(self) -> Turn: ...
+
+    @property
+    def conversation_id(self) -> str:
+        """Empty if the turn belongs to no stored conversation."""
+
+    @property
+    def user(self) -> str: ...
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """What the reply tells the client about its history."""
+
+    async def fit(self, route: Route, overflow: Overflow | None) -> Prompt: ...
+
+    async def change(self, call: Call, result: Result, charge: Charge) -> Change: ...
+
+
+@dataclass(frozen=True, slots=True)
+class NoHistory:
+    """The request goes as it came. Its records have been counted."""
+
+    turn: Turn
+    loaded_us: int
+    conversation_id: str = ""
+
+    @property
+    def user(self) -> str:
+        return self.turn.request.user
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {}
+
+    async def fit(self, route: Route, overflow: Overflow | None) -> Prompt:
+        pinned, records = self.turn.pinned, self.turn.incoming
+        tokens = sum(record.tokens for record in pinned + records) + self.turn.other_tokens
+        return Prompt(Draft(pinned, records, is_as_sent=True), tokens)
+
+    async def change(self, call: Call, result: Result, charge: Charge) -> Change:
+        named = self.turn.request.conversation
+        return Change(named and handle_of(named), 0, self.loaded_us)

@@ -1,0 +1,64 @@
+"""Decides whether a turn makes another provider call, and on which route."""
+
+from dataclasses import dataclass, replace
+
+from gateway.billing.admission import Hold
+from gateway.billing.call import Call
+from gateway.core.errors import GatewayError, StoreUnavailable
+from gateway.core.turn import Overflow
+from gateway.upstream.adjustments import adjusted_for
+from gateway.upstream.result import Result
+from gateway.upstream.routes import Route
+
+_MOST_ADJUSTMENTS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The next call."""
+
+    route: Route  # this turn's own copy of `routes[0]`, once it has been adjusted
+    routes: list[Route]
+    overflow: Overflow | None = None
+    adjustments: int = 0
+
+    @property
+    def has_fallback(self) -> bool:
+        return len(self.routes) > 1
+
+
+def plan_for(routes: list[Route]) -> Plan:
+    return Plan(routes[0], routes)
+
+
+def after_refusal(plan: Plan, refusal: GatewayError, results: list[Result]) -> Plan:
+    """The route cannot take the turn. A fallback stands in for an outage, not for a refusal."""
+    if isinstance(refusal, StoreUnavailable):
+        raise refusal
+    failure = results[-1].error if results else None
+    stands_in = any(route.skipped_until for route in plan.routes[1:])
+    if not plan.has_fallback or plan.overflow or not (failure or stands_in):
+        raise failure or refusal
+    return plan_for(plan.routes[1:])
+
+
+def after_call(
+    plan: Plan, call: Call, hold: Hold, result: Result, *, is_final: bool
+) -> Plan | None:
+    """None if the result is the turn's answer. `is_final` once the client has seen some of it."""
+    shared, error = plan.routes[0], result.error
+    shared.note(outage=bool(error and error.is_outage))
+    if result.outcome == "ok" and plan.route is not shared:
+        # Only now: an error can quote one client's words, and the route serves every tenant.
+        shared.adopt(plan.route)
+    if not error or is_final:
+        return None
+    if error.is_outage and plan.has_fallback:
+        return plan_for(plan.routes[1:])
+    if plan.adjustments < _MOST_ADJUSTMENTS and (
+        route := adjusted_for(error, call.turn.request, plan.route, hold.allowance)
+    ):
+        return replace(plan, route=route, adjustments=plan.adjustments + 1)
+    if error.is_overflow and not plan.overflow and call.prompt.can_shrink:
+        return replace(plan, overflow=Overflow(call.prompt, error.window_share))
+    return None

@@ -1,0 +1,32 @@
+"""Turns a request's messages into records, and counts what every prompt of it will hold."""
+
+import time
+
+from gateway.core.messages import split_pinned
+from gateway.core.request import ModelRequest
+from gateway.core.tenants import Caller, narrowed
+from gateway.core.turn import Turn
+from gateway.formats.records import record_of
+from gateway.formats.table import FORMATS
+from gateway.history.references import resolve_references
+from gateway.upstream.routes import Route
+from gateway.worker.services import Services
+from gateway.worker.tokenizer import count_all
+
+
+async def prepare(services: Services, caller: Caller, request: ModelRequest, route: Route) -> Turn:
+    began, at_ms = time.perf_counter(), int(time.time() * 1000)
+    tokenizer, wire, messages = services.tokenizer, FORMATS[request.endpoint], request.messages
+    await services.store.commits.catch_up()
+    count = await tokenizer.counter_for(route.upstream_model)
+    if wire.keeps_replies:
+        messages = await resolve_references(services.store, caller.tenant, request)
+    pinned, incoming = split_pinned([record_of(m, request.endpoint, at_ms) for m in messages])
+    await tokenizer.count_pinned(pinned, count)
+    other_tokens, texts = wire.countable_fields(request.body)
+    if len(texts) == 1:  # tool definitions, which most requests repeat
+        other_tokens += await tokenizer.count_repeated(texts[0], count)
+    else:
+        other_tokens += sum(await count_all([texts], count))
+    settings = narrowed(caller.history, request.overrides)
+    return Turn(caller, request, settings, count, began, at_ms, pinned, incoming, other_tokens)

@@ -1,0 +1,61 @@
+"""The job that writes a conversation's summary, through the usual metered path."""
+
+import logging
+
+from gateway.core.errors import GatewayError, StoreUnavailable
+from gateway.core.request import ModelRequest
+from gateway.core.tenants import Caller
+from gateway.history.summaries import Backlog, Fold, find_backlog, next_piece
+from gateway.turn.client import Client
+from gateway.turn.pipeline import call_model
+from gateway.turn.prepare import prepare
+from gateway.turn.retries import Attempt
+from gateway.upstream.failures import ProviderError
+from gateway.worker.services import Services, new_request_id
+from gateway.worker.tokenizer import count_records
+
+log = logging.getLogger("gateway")
+
+
+async def summarise(services: Services, tenant: str, handle: str) -> None:
+    """Work until the summary reaches the cut. After a failure, a later turn asks again."""
+    scale = 1.0
+    while backlog := await find_backlog(services.store, tenant, handle):
+        try:
+            caller = await services.directory.acting_for(tenant, backlog.order.key_id)
+            if caller.settings.suspended:
+                return None
+            text = await _fold(services, caller, backlog, scale)
+        except StoreUnavailable:
+            raise
+        except GatewayError as error:
+            if isinstance(error, ProviderError) and error.is_overflow and scale > 0.1:
+                scale /= 2
+                continue
+            return _failed(services, tenant, f"HTTP {error.status}")
+        if text == "none":
+            return _failed(services, tenant, "it came back empty")
+        if text not in ("stored", "replaced"):
+            break
+    return None
+
+
+async def _fold(services: Services, caller: Caller, backlog: Backlog, scale: float) -> str:
+    """Returns what became of the new summary."""
+    known, model = backlog.conversation, backlog.order.model
+    routes = services.routes.candidates(caller, model, param=None)
+    count = await services.tokenizer.counter_for(routes[0].upstream_model)
+    window = min(route.context_window or 10**9 for route in routes)
+    piece = next_piece(backlog, caller.history.summary_prompt, window, scale, count)
+    request = ModelRequest("chat", new_request_id(), model, {}, piece.messages, user=known.user)
+    request.max_output, request.is_summary = piece.max_output, True
+    turn = await prepare(services, caller, request, routes[0])
+    await count_records(turn.incoming, count)
+    fold = Fold(turn, backlog.loaded_us, known.id, conversation=known, piece=piece)
+    _, receipt = await call_model(services, fold, routes, Attempt(), Client())
+    return receipt.text if receipt else "none"
+
+
+def _failed(services: Services, tenant: str, why: str) -> None:
+    services.metrics.summary_failures.inc()
+    log.warning("A summary for tenant %s failed (%s). The old one stays.", tenant, why)

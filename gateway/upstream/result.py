@@ -1,0 +1,22 @@
+"""How a provider call went."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gateway.formats.reply import Reply
+from gateway.upstream.failures import ProviderError
+
+# ok: served whole. cancelled: the client left. broken: served in part. failed: not served.
+Outcome = Literal["ok", "cancelled", "broken", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    outcome: Outcome
+    reply: Reply
+    error: ProviderError | None
+    headers: dict[str, str]  # for the client
+    upstream_s: float
+    streamed: bool
+    # The gateway is stopping, or has failed. It is raised once the call has been committed.
+    interruption: BaseException | None
