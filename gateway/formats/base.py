@@ -55,6 +55,10 @@ class Conversing(Format):
     name: ClassVar[Api]
 
     @abstractmethod
+    def check(self, messages: object, name: str, most: int, first_index: int = 0) -> list[Json]:
+        """Refuse what the gateway could not read later. `name` is the list's, for the error."""
+
+    @abstractmethod
     def record(self, message: Json, at_ms: int) -> Record: ...
 
     @abstractmethod

@@ -26,6 +26,9 @@ class Chat(OpenAIFormat):
         limits = (positive(body, "max_completion_tokens"), positive(body, "max_tokens"))
         request.max_output = max(filter(None, limits), default=None)
 
+    def check(self, messages: object, name: str, most: int, first_index: int = 0) -> list[Json]:
+        return check_messages(messages, name, most, first_index)
+
     def body(
         self, request: ModelRequest, draft: Draft, target: Target, allowance: int | None
     ) -> Json:

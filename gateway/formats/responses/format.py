@@ -47,6 +47,9 @@ class Responses(OpenAIFormat):
     def outlives_cut(self, message: Json) -> bool:
         return message.get("type") in ("compaction", "configuration_update")
 
+    def check(self, messages: object, name: str, most: int, first_index: int = 0) -> list[Json]:
+        return check_items(messages, name, most, first_index)
+
     def body(
         self, request: ModelRequest, draft: Draft, target: Target, allowance: int | None
     ) -> Json:
