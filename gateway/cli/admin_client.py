@@ -12,6 +12,13 @@ import httpx
 from gateway.cli.local import ADMIN_KEY_FILE, config_option, local_url, saved, url_option
 from gateway.config import load_config
 from gateway.core.jsontext import Json
+from gateway.upstream.proxies import proxy_to_gateway
+
+
+class Refused(click.ClickException):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Admin:
@@ -20,6 +27,14 @@ class Admin:
 
     def call(self, method: str, *path: str, **options: Any) -> Any:
         return self.send(method, *path, **options).json()
+
+    def has(self, *path: str) -> bool:
+        try:
+            return self.send("GET", *path).is_success
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return False
 
     def send(self, method: str, *path: str, stream: bool = False, **options: Any) -> httpx.Response:
         options["params"] = {n: v for n, v in options.get("params", {}).items() if v is not None}
@@ -31,7 +46,7 @@ class Admin:
             return response
         try:
             response.read()
-            raise click.ClickException(response.json()["error"]["message"])
+            raise Refused(response.status_code, response.json()["error"]["message"])
         except (ValueError, KeyError, TypeError):
             raise click.ClickException(
                 f"{request.url} answered HTTP {response.status_code}."
@@ -65,7 +80,12 @@ def with_admin(command: Callable[..., None]) -> Callable[..., None]:
         base_url = f"{url.rstrip('/').removesuffix('/v1')}/admin/"
         try:
             with httpx.Client(
-                base_url=base_url, headers={"authorization": f"Bearer {admin_key}"}, timeout=300
+                base_url=base_url,
+                headers={"authorization": f"Bearer {admin_key}"},
+                timeout=300,
+                proxy=proxy_to_gateway(url),
+                trust_env=False,
+                verify=httpx.create_ssl_context(),
             ) as http:
                 command(Admin(http), **arguments)
         except httpx.ConnectError:

@@ -13,8 +13,8 @@ _COMMANDS = {
     "tenants": "tenants:tenants",
     "keys": "keys:keys",
     "usage": "usage:usage",
-    "export": "transfer:export",
-    "import": "transfer:import_",
+    "export": "export:export",
+    "import": "import_:import_",
 }
 
 

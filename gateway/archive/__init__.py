@@ -1,0 +1,1 @@
+"""The archive: conversations and the ledger in SQL. Database errors stop here."""

@@ -1,0 +1,1 @@
+"""Reads an application's own `conversations` and `messages` tables, for `gateway import`."""
