@@ -5,11 +5,9 @@ import gc
 import logging
 import os
 import signal
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from types import FrameType
 
 import msgspec
 from litestar import Litestar, Router
@@ -23,6 +21,9 @@ from gateway.api import admin, conversations, dashboard, health, models, respons
 from gateway.api.auth import as_admin, as_admin_for_tenant, as_tenant
 from gateway.api.errors import error_response
 from gateway.api.http import GatewayRequest, JsonResponse, with_raw_paths
+from gateway.api.query import with_known_query
+from gateway.api.server import Grace
+from gateway.api.slots import Slots
 from gateway.core.settings import Config
 from gateway.jobs import JOBS
 from gateway.worker.background import Background
@@ -40,44 +41,26 @@ class Boot(msgspec.Struct):
     supervisor_pid: int = 0
 
 
-class _Grace:
-    """Requests and jobs share one grace time. uvicorn does not say when its signal came."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._began: float | None = None
-        self._uvicorns = signal.signal(signal.SIGTERM, self._begin)
-
-    def _begin(self, number: int, frame: FrameType | None) -> None:
-        self._began = self._began or time.monotonic()
-        if callable(self._uvicorns):
-            self._uvicorns(number, frame)
-
-    @property
-    def left_s(self) -> float:
-        return max(0, self._seconds - (time.monotonic() - self._began if self._began else 0))
-
-
 def create_app(boot: Boot) -> Litestar:
     tenant_data = [*conversations.HANDLERS, *usage.HANDLERS]
     routers = [
         Router(
             "/v1",
             route_handlers=[*models.HANDLERS, *responses.HANDLERS, *tenant_data],
-            guards=[as_tenant],
+            guards=[as_tenant, with_known_query],
         ),
-        Router("/admin", route_handlers=admin.HANDLERS, guards=[as_admin]),
+        Router("/admin", route_handlers=admin.HANDLERS, guards=[as_admin, with_known_query]),
         Router(
             "/admin/tenants/{tenant_id:str}",
             route_handlers=[*tenant_data, *admin.TENANT_HANDLERS],
-            guards=[as_admin_for_tenant],
+            guards=[as_admin_for_tenant, with_known_query],
         ),
     ]
     bearer = Components(security_schemes={"key": SecurityScheme(type="http", scheme="bearer")})
     return Litestar(
         [*turns.HANDLERS, *routers, *health.HANDLERS, *dashboard.HANDLERS],
         lifespan=[_lifespan],
-        state=State({"boot": boot}),
+        state=State({"boot": boot, "slots": Slots(boot.config.server.max_in_flight)}),
         request_class=GatewayRequest,
         response_class=JsonResponse,
         exception_handlers={Exception: error_response},
@@ -103,7 +86,7 @@ def worker_app(boot: Boot) -> ASGIApp:
 async def _lifespan(app: Litestar) -> AsyncIterator[None]:
     boot: Boot = app.state.boot
     services = app.state.services = Services(boot.config, boot.first_key_hash)
-    background, grace = Background(services, JOBS), _Grace(boot.config.server.grace_s)
+    background, grace = Background(services, JOBS), Grace(boot.config.server.grace_s)
     await background.start()
     await services.tokenizer.counter_for("")
     if not services.tokenizer.is_exact:
@@ -121,7 +104,7 @@ async def _lifespan(app: Litestar) -> AsyncIterator[None]:
         yield
     finally:
         for _ in range(100):  # calls that the end of the grace time cut short are committing
-            await asyncio.sleep(0.05 if services.in_flight else 0)
+            await asyncio.sleep(0.05 if app.state.slots.taken else 0)
         await background.stop(grace.left_s)
         await services.routes.close()
         await services.store.link.close()

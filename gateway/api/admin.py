@@ -10,6 +10,7 @@ from litestar.response import Stream
 from msgspec import UNSET, UnsetType
 
 from gateway.api.http import GatewayRequest
+from gateway.api.query import user_filter
 from gateway.api.usage import Format, report_response
 from gateway.core.exported import MAX_LINE_MB, MAX_LINE_VALUES, Exported
 from gateway.core.jsontext import Json
@@ -72,7 +73,7 @@ async def change_tenant(
 
 @delete(TENANT, status_code=200)
 async def delete_tenant(request: GatewayRequest, tenant_id: FromPath[str]) -> Deleted:
-    """Revoke its keys and erase its text. Its counters stay."""
+    """Revoke its keys at once and erase its text. Its counters stay."""
     await Tenants(request.services).delete(tenant_id)
     return Deleted(tenant_id, "tenant.deleted")
 
@@ -125,6 +126,7 @@ async def usage_of_all(
 async def export_conversations(request: GatewayRequest, user: FromQuery[str] = "") -> Stream:
     """The tenant's conversations, or one end user's, as JSON Lines."""
     services, tenant = request.services, request.caller.tenant
+    user = user_filter(request, user)
     total = await services.store.conversations.count(tenant, user)
     headers = {"x-total-count": str(total)}
     return Stream(export(services, tenant, user), media_type="application/jsonl", headers=headers)

@@ -8,7 +8,7 @@ from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
 
 from gateway.api.http import GatewayRequest
-from gateway.core.errors import GatewayError, not_found
+from gateway.core.errors import GatewayError, StoreUnavailable, not_found
 from gateway.core.settings import TenantSettings
 from gateway.core.tenants import Key, caller_for
 
@@ -19,8 +19,16 @@ async def authenticate(request: GatewayRequest) -> None:
     request.caller = await request.services.directory.authenticate(_secret(request))
 
 
-async def as_tenant(connection: Connection, _: BaseRouteHandler) -> None:
-    await authenticate(cast(GatewayRequest, connection))
+async def as_tenant(connection: Connection, handler: BaseRouteHandler) -> None:
+    """Never by a stale cache. Turns save this call, since their admission checks the key."""
+    request = cast(GatewayRequest, connection)
+    await authenticate(request)  # first, so that a request with no key costs Redis nothing
+    try:
+        await request.services.directory.refresh()
+    except StoreUnavailable:
+        if not handler.opt.get("works_without_redis"):
+            raise
+    await authenticate(request)
 
 
 async def as_admin(connection: Connection, _: BaseRouteHandler) -> None:

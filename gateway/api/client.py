@@ -1,9 +1,10 @@
 """A turn's client, over ASGI."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
-from litestar.types import Receive, Send
+from litestar.types import Receive, Scope, Send
 from prometheus_client import Gauge
 
 from gateway.turn.client import Client
@@ -17,16 +18,18 @@ _STREAM = [
 
 
 class HttpClient(Client):
-    def __init__(self, send: Send, slow_client_s: float, open_streams: Gauge) -> None:
+    def __init__(self, scope: Scope, send: Send, open_streams: Gauge) -> None:
         super().__init__()
         self._send = send
-        self._slow_client_s = slow_client_s
+        # From connection.py. It spares a plain call the task that ASGI's own way needs.
+        self._when_lost: set[Callable[[], None]] = scope["state"].get("when_lost", set())
+        self._when_lost.add(self.leave)
         self._open_streams = open_streams
         self._is_streaming = False
         self._watcher: asyncio.Task[None] | None = None
 
     def watch(self, receive: Receive) -> None:
-        """Notice when the client leaves. A plain call is not watched: it runs to its end."""
+        """Notice when a stream's client leaves, under any ASGI server."""
 
         async def until_gone() -> None:
             while (await receive())["type"] != "http.disconnect":
@@ -46,17 +49,15 @@ class HttpClient(Client):
 
     async def send(self, events: bytes, *, last: bool = False) -> None:
         """Waits while the client's socket is full, which in turn holds the provider back."""
-        if self.gone:
-            return
-        try:
-            async with asyncio.timeout(self._slow_client_s):
-                await self._send(
-                    {"type": "http.response.body", "body": events, "more_body": not last}
-                )
-        except TimeoutError:
-            self.leave()
+        if not self.gone:
+            await self._send({"type": "http.response.body", "body": events, "more_body": not last})
+
+    def leave(self) -> None:
+        if not self.gone:
+            super().leave()
 
     def close(self) -> None:
+        self._when_lost.discard(self.leave)
         if self._watcher:
             self._watcher.cancel()
         if self._is_streaming:

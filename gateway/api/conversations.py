@@ -8,10 +8,11 @@ from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from msgspec import UNSET, Meta, UnsetType
 
 from gateway.api.http import GatewayRequest
-from gateway.core.ask import decoded_id, end_user
+from gateway.api.query import INCLUDE, PageSize, check_acts_for, named_user, user_filter
 from gateway.core.conversation import Conversation, Status, checked_id, handle_of
 from gateway.core.errors import conflict, not_found
 from gateway.core.jsontext import Json
+from gateway.core.request import decoded_id, end_user
 from gateway.core.settings import Label
 from gateway.manage.context import ContextView, next_context
 from gateway.manage.items import Items, Order
@@ -25,7 +26,6 @@ from gateway.manage.views import (
 )
 from gateway.store.conversations import new_conversation_id
 
-PageSize = Annotated[int, QueryParameter(ge=1, le=1000)]
 Metadata = Annotated[
     dict[Annotated[str, Meta(max_length=64)], Annotated[str, Meta(max_length=512)]],
     Meta(max_length=16),
@@ -60,14 +60,18 @@ async def create_conversation(
     """Create a conversation, with a generated id unless one is given."""
     data, services, caller = data or NewConversation(), request.services, request.caller
     id_ = new_conversation_id() if data.id is None else checked_id(data.id, "id")
+    user = end_user(request.header_values, msgspec.structs.asdict(data))
+    if data.user:
+        check_acts_for(request, data.user, "user")
+    new = Conversation(id=id_, user=user)
+    new.check_user(user)
     loaded = await services.store.conversations.read(caller.tenant, handle_of(id_))
     if loaded.conversation:
         raise conflict(f"Conversation {id_!r} exists already.", "conversation_exists")
-    user = end_user(request.header_values, msgspec.structs.asdict(data))
+    # After the read: if the tenant is erased from here on, the write finds that out itself.
+    await request.check_key_again()
     fields: Json = {"metadata": data.metadata or {}} | ({"title": data.title} if data.title else {})
-    await Items(services, caller, Conversation(id=id_, user=user)).add(
-        data.items, loaded.at_us, **fields
-    )
+    await Items(services, caller, new).add(data.items, loaded.at_us, **fields)
     return conversation_view(caller, (await _load(request, id_))[0])
 
 
@@ -81,7 +85,7 @@ async def list_conversations(
 ) -> Page[ConversationView]:
     """Conversations, newest first."""
     conversations, caller = request.services.store.conversations, request.caller
-    user = named_user(request) or user
+    user = user_filter(request, user)
     found = await conversations.page(caller.tenant, limit + 1, after, user, status)
     page = page_of(
         [conversation_view(caller, entry) for entry in found], [entry.id for entry in found], limit
@@ -104,6 +108,8 @@ async def update_conversation(
     """Replace its metadata, rename it, archive it, or bind it to another end user."""
     known, changes = await _named(request, conversation_id), msgspec.to_builtins(data)
     changes = {name: value or ({} if name == "metadata" else "") for name, value in changes.items()}
+    if "user" in changes:
+        check_acts_for(request, changes["user"], "user")
     updated = await request.services.store.conversations.update(
         request.caller.tenant, known, **changes
     )
@@ -115,15 +121,15 @@ async def delete_conversation(request: GatewayRequest, conversation_id: FromPath
     """Erase its text. Its spend stays in the counters."""
     conversations, tenant = request.services.store.conversations, request.caller.tenant
     id_ = decoded_id(conversation_id, "conversation_id")
-    if known := (await conversations.read(tenant, handle_of(id_))).conversation:
-        known.check_user(named_user(request))
+    known = (await conversations.read(tenant, handle_of(id_))).conversation
+    (known or Conversation(id=id_)).check_user(named_user(request))
     # Also when it is not there yet: its first turn may be under way.
     if not await conversations.delete(tenant, id_):
         raise not_found("conversation", id_)
     return Deleted(id_, "conversation.deleted")
 
 
-@post(f"{ONE}/items", status_code=200)
+@post(f"{ONE}/items", status_code=200, ignores=INCLUDE)
 async def create_items(
     request: GatewayRequest, conversation_id: FromPath[str], data: JSONBody[NewItems]
 ) -> Page[Json]:
@@ -132,7 +138,7 @@ async def create_items(
     return page_of(added, [item["id"] for item in added], len(added))
 
 
-@get(f"{ONE}/items")
+@get(f"{ONE}/items", ignores=INCLUDE)
 async def list_items(
     request: GatewayRequest,
     conversation_id: FromPath[str],
@@ -143,7 +149,7 @@ async def list_items(
     return await (await _items(request, conversation_id)).page(limit, order, after)
 
 
-@get(f"{ONE}/items/{{item_id:str}}")
+@get(f"{ONE}/items/{{item_id:str}}", ignores=INCLUDE)
 async def retrieve_item(
     request: GatewayRequest, conversation_id: FromPath[str], item_id: FromPath[str]
 ) -> Json:
@@ -192,12 +198,9 @@ async def show_context(
 async def erase_user(request: GatewayRequest, user_id: FromPath[str]) -> Deleted:
     """Erase every trace of an end user's text. Their spend stays in the counters."""
     user = decoded_id(user_id, "user_id")
+    check_acts_for(request, user, "user_id")
     erased = await request.services.store.conversations.erase_user(request.caller.tenant, user)
     return Deleted(user, "user.deleted", conversations=erased)
-
-
-def named_user(request: GatewayRequest) -> str:
-    return end_user(request.header_values, {})
 
 
 async def _load(request: GatewayRequest, id_: str) -> tuple[Conversation, int]:

@@ -5,6 +5,7 @@ from typing import Any
 from litestar import Litestar, Request, Response
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
+from gateway.api.slots import Slots
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import MAX_VALUES, encode, parse_body
 from gateway.core.tenants import Caller
@@ -21,6 +22,10 @@ class GatewayRequest(Request[Any, Any, Any]):
         return self.scope["state"]["services"]  # type: ignore[no-any-return]
 
     @property
+    def slots(self) -> Slots:
+        return self.app.state["slots"]  # type: ignore[no-any-return]
+
+    @property
     def request_id(self) -> str:
         return self.scope["state"]["request_id"]  # type: ignore[no-any-return]
 
@@ -34,7 +39,11 @@ class GatewayRequest(Request[Any, Any, Any]):
     async def body(self) -> bytes:
         if self._raw is None:
             self._raw = await self.read_body()
+            await self.check_key_again()  # a slow body can outlast its key, or its tenant
         return self._raw
+
+    async def check_key_again(self) -> None:
+        await self.route_handler.authorize_connection(self)
 
     async def read_body(self) -> bytes:
         limit_mb = (

@@ -11,14 +11,14 @@ from gateway.upstream.echo import ECHO
 from gateway.upstream.routes import Route
 
 
-@get("/models")
+@get("/models", works_without_redis=True)
 async def list_models(request: GatewayRequest) -> Json:
     """The models that this key may use."""
     routes = await request.services.routes.listed(request.caller)
     return {"object": "list", "data": [_view(route) for route in routes]}
 
 
-@get("/models/{model:path}")
+@get("/models/{model:path}", works_without_redis=True)
 async def retrieve_model(request: GatewayRequest, model: FromPath[str]) -> Json:
     name = unquote(model.lstrip("/"))[:256]
     return _view(request.services.routes.named(request.caller, name))

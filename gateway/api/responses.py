@@ -4,17 +4,17 @@ import msgspec
 from litestar import delete, get
 from litestar.params import FromPath, FromQuery
 
-from gateway.api.conversations import PageSize, named_user
 from gateway.api.http import GatewayRequest
+from gateway.api.query import INCLUDE, PageSize, named_user
 from gateway.core.errors import invalid, not_found
 from gateway.core.jsontext import Json
-from gateway.core.replies.base import without_cost
+from gateway.formats.reply import without_cost
 from gateway.manage.items import Items, Order
 from gateway.manage.views import Deleted, Page
 from gateway.store.responses import FoundResponse
 
 
-@get("/responses/{response_id:str}")
+@get("/responses/{response_id:str}", ignores=(*INCLUDE, "include_obfuscation", "starting_after"))
 async def retrieve_response(
     request: GatewayRequest, response_id: FromPath[str], stream: FromQuery[bool] = False
 ) -> Json:
@@ -29,7 +29,7 @@ async def retrieve_response(
     return document
 
 
-@get("/responses/{response_id:str}/input_items")
+@get("/responses/{response_id:str}/input_items", ignores=INCLUDE)
 async def list_input_items(
     request: GatewayRequest,
     response_id: FromPath[str],

@@ -13,10 +13,12 @@ from gateway.api.auth import authenticate
 from gateway.api.client import HttpClient
 from gateway.api.errors import as_gateway_error
 from gateway.api.http import GatewayRequest
+from gateway.api.query import check_query
 from gateway.core import sse
-from gateway.core.ask import Ask, Endpoint, read_ask
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import encode, parse_body
+from gateway.core.request import Endpoint, ModelRequest
+from gateway.formats.reading import read_request
 from gateway.turn.pipeline import run_turn
 
 _CLIENT_LEFT = 499
@@ -31,22 +33,24 @@ def _route(path: str, endpoint: Endpoint) -> ASGIRouteHandler:
         await authenticate(request)
         if request.method != "POST":
             raise MethodNotAllowedException(headers={"allow": "POST"})
+        check_query(request)
         await _serve(endpoint, request, receive, send)
 
     return handle
 
 
 async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, send: Send) -> None:
-    services, caller = request.services, request.caller
-    client = HttpClient(send, services.config.server.slow_client_s, services.metrics.open_streams)
-    model, status, overhead_s = "", _CLIENT_LEFT, None
-    services.in_flight += 1
+    services, tenant = request.services, request.caller.tenant
+    client = HttpClient(request.scope, send, services.metrics.open_streams)
+    model, status, overhead_s, has_slot = "", _CLIENT_LEFT, None, False
     try:
-        ask = await _read(endpoint, request)
-        began, model = time.perf_counter(), ask.model
-        if ask.stream:
+        _take_slot(request)
+        has_slot = True
+        asked = await _read(endpoint, request)
+        began, model = time.perf_counter(), asked.model
+        if asked.stream:
             client.watch(receive)
-        calls = await run_turn(services, caller, ask, client)
+        calls = await run_turn(services, request.caller, asked, client)
         overhead_s = time.perf_counter() - began - sum(call.upstream_s for call in calls)
         if calls and calls[-1].error:
             status = calls[-1].error.status
@@ -61,30 +65,34 @@ async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, 
             raise error from None
         await client.send(sse.frame(encode(error.body())), last=True)
     finally:
-        services.in_flight -= 1
+        if has_slot:
+            request.slots.release(tenant)
         client.close()
-        services.metrics.note_request(caller.tenant, model, status, overhead_s)
+        services.metrics.note_request(tenant, model, status, overhead_s)
 
 
-async def _read(endpoint: Endpoint, request: GatewayRequest) -> Ask:
-    services, caller, headers = request.services, request.caller, request.header_values
-    server = services.config.server
-    if services.in_flight > server.max_in_flight:
+def _take_slot(request: GatewayRequest) -> None:
+    services, tenant = request.services, request.caller.tenant
+    try:
+        request.slots.take(tenant, is_alone=services.directory.has_one_tenant)
+    except GatewayError:
+        headers = request.header_values
         if headers.get("x-stainless-retry-count", "0") == "0":
-            services.unrecorded.note(
-                caller.tenant, unquote(headers.get("x-conversation-id", ""))[:256]
-            )
-        message = f"The gateway has {server.max_in_flight:,} requests in flight. Try again."
-        raise GatewayError(503, message, "overloaded", headers={"retry-after": "1"})
+            services.unrecorded.note(tenant, unquote(headers.get("x-conversation-id", ""))[:256])
+        raise
+
+
+async def _read(endpoint: Endpoint, request: GatewayRequest) -> ModelRequest:
     raw = await request.read_body()
-    return read_ask(
+    await authenticate(request)  # again: a slow body can outlast its key
+    return read_request(
         endpoint,
         request.request_id,
         raw,
         parse_body(raw),
-        headers,
-        caller.history,
-        server.max_messages,
+        request.header_values,
+        request.caller.history,
+        request.services.config.server.max_messages,
     )
 
 

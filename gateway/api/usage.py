@@ -6,11 +6,12 @@ from typing import Annotated, Literal
 from litestar import Response, get
 from litestar.params import FromQuery, QueryParameter
 
-from gateway.api.conversations import PageSize, named_user
 from gateway.api.http import GatewayRequest, JsonResponse
+from gateway.api.query import PageSize, named_user, user_filter
 from gateway.core.jsontext import Json
-from gateway.manage.usage import Grouping, Report, as_csv, recent_calls, span_of, tenant_report
-from gateway.manage.views import Page, page_of
+from gateway.manage.ledger import CallFilter, find_calls
+from gateway.manage.usage import Grouping, Report, as_csv, span_of, tenant_report
+from gateway.manage.views import Page
 
 Format = Annotated[Literal["json", "csv"], QueryParameter(name="format")]
 
@@ -26,12 +27,14 @@ async def show_usage(
     limit: Annotated[int | None, QueryParameter(ge=1)] = None,
     output: Format = "json",
 ) -> Response[Report]:
-    """Tokens and spend for a month or a range of days, with the limits and budgets in force."""
-    services = request.services
+    """Tokens and spend for a month or a range of days, with the limits and budgets in force.
+
+    In JSON, `user` adds that end user's budgets. In a CSV it filters, as X-User-Id does in both.
+    """
+    services, user = request.services, user_filter(request, user)
     span = span_of(services.today(), month, start, end)
-    report = await tenant_report(
-        services, request.caller, span, group_by, named_user(request) or user, limit
-    )
+    only_user = user if output == "csv" else named_user(request)
+    report = await tenant_report(services, request.caller, span, group_by, user, limit, only_user)
     return report_response(report, output)
 
 
@@ -40,10 +43,22 @@ async def list_calls(
     request: GatewayRequest,
     limit: PageSize = 20,
     after: Annotated[str, QueryParameter(pattern=r"^([1-9]\d{0,14}-\d{1,9})?$")] = "",
+    user: FromQuery[str] = "",
+    key: FromQuery[str] = "",
+    model: FromQuery[str] = "",
+    conversation: FromQuery[str] = "",
+    month: FromQuery[str | None] = None,
+    start: FromQuery[date | None] = None,
+    end: FromQuery[date | None] = None,
 ) -> Page[Json]:
-    """The ledger, newest first."""
-    calls = await recent_calls(request.services, request.caller, limit + 1, after)
-    return page_of(calls, [call["id"] for call in calls], limit)
+    """The ledger, newest first. While `has_more`, go on from `last_id`: a page can be empty."""
+    services, user = request.services, user_filter(request, user)
+    if month:
+        span = span_of(services.today(), month, start, end)
+        start, end = span.start, span.end
+    fields = {"user": user, "key_id": key, "model": model, "conversation": conversation}
+    wanted = CallFilter({name: value for name, value in fields.items() if value}, start, end)
+    return await find_calls(services, request.caller, wanted, limit, after)
 
 
 def report_response(report: Report, output: str) -> JsonResponse:

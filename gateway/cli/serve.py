@@ -15,10 +15,9 @@ from pathlib import Path
 
 import click
 import msgspec
-import uvicorn
 from msgspec.structs import replace
-from uvicorn.supervisors import Multiprocess
 
+from gateway.api.server import run_workers
 from gateway.app import Boot, worker_app
 from gateway.cli.local import (
     ADMIN_KEY_FILE,
@@ -90,35 +89,7 @@ def serve(
                 tempfile.TemporaryDirectory(prefix="turnkeep-")
             )
         click.echo(_welcome(config, first_key if is_first_start else ""))
-        _run_workers(boot)
-
-
-def _run_workers(boot: Boot) -> None:
-    server = boot.config.server
-    settings = uvicorn.Config(
-        partial(worker_app, boot),
-        factory=True,
-        host=server.host,
-        port=server.port,
-        workers=server.workers,
-        loop="uvloop",
-        http="httptools",
-        ws="none",
-        lifespan="on",
-        backlog=4096,
-        timeout_keep_alive=75,  # longer than clients and load balancers keep theirs
-        timeout_graceful_shutdown=server.grace_s,
-        timeout_worker_healthcheck=30,
-        access_log=False,
-        log_config=None,
-        proxy_headers=False,
-        server_header=False,
-    )
-    if server.workers > 1:
-        Multiprocess(settings, sockets=[settings.bind_socket()]).run()
-    else:
-        (worker := uvicorn.Server(settings)).run()
-        sys.exit(0 if worker.started else 1)
+        run_workers(partial(worker_app, boot), config.server)
 
 
 def _kept_secret(config: Config, name: str, kind: str) -> str:

@@ -75,6 +75,9 @@ class Tenants:
     async def delete(self, tenant: str) -> None:
         """Its keys and text go; its counters stay. Suspended first, so this can be repeated."""
         await self.change(tenant, {"suspended": True})
+        # A turn admitted before this loaded before the erasure, so its commit writes no text.
+        for id_ in await self._registry.key_hashes(tenant):
+            await self._registry.fence_key(tenant, id_)
         await self._services.store.conversations.erase_tenant(tenant)
         await self._registry.delete_tenant(tenant)
         self._directory.forget()

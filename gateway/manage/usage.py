@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from gateway.billing.admission import limits_of
+from gateway.billing.limits import limits_of
 from gateway.core.errors import invalid
 from gateway.core.jsontext import Json
 from gateway.core.money import to_usd
@@ -40,6 +40,8 @@ COUNTS = (
 )
 MONEY = ("cost", "summary", "saved", "lost")
 MAX_DAYS = 3660
+
+_FIELDS = (*COUNTS, *(f"{name}_nano_usd" for name in MONEY))
 
 
 class Span(msgspec.Struct):
@@ -80,9 +82,19 @@ def span_of(today: date, month: str | None, start: date | None, end: date | None
 
 
 async def tenant_report(
-    services: Services, caller: Caller, span: Span, group_by: Grouping, user: str, most: int | None
+    services: Services,
+    caller: Caller,
+    span: Span,
+    group_by: Grouping,
+    user: str,
+    most: int | None,
+    only_user: str,
 ) -> Report:
-    rows = await _rows(services, caller.tenant, span, group_by)
+    """`user`'s budgets are listed with the tenant's. `only_user` filters the rows and totals."""
+    if only_user and group_by not in ("day", "user"):
+        problem = f"cannot filter a report by {group_by}. Group by day, or filter /usage/calls"
+        raise invalid("user", problem)
+    rows = await _rows(services, caller.tenant, span, group_by, only_user)
     show_cost = caller.settings.show_cost
     names = sorted(rows)
     if group_by != "day":
@@ -104,7 +116,8 @@ async def tenant_report(
     }  # fmt: skip
     if show_cost:
         report.budgets = await _budgets(services, caller, user)
-        report.held_usd = to_usd(await services.store.counters.held(caller.tenant))
+        holder = f"user:{only_user}" if only_user else "tenant"
+        report.held_usd = to_usd(await services.store.counters.held(caller.tenant, holder))
     return report
 
 
@@ -122,21 +135,6 @@ async def report_for_all(services: Services, span: Span) -> Report:
                     rows.setdefault(tenant, Counter()).update(counts)
     data = [{"tenant": tenant} | _figures(rows[tenant], True) for tenant in sorted(rows)]
     return _report(services, span, "tenant", rows, data, True)
-
-
-async def recent_calls(services: Services, caller: Caller, most: int, after: str) -> list[Json]:
-    calls = []
-    for entry in await services.store.counters.ledger(caller.tenant, most, after):
-        call: Json = {
-            n: int(v) if n.endswith(("_tokens", "_nano_usd")) else v for n, v in entry.items()
-        }
-        call |= {name: entry.get(name) == "1" for name in ("estimated", "unpriced")}
-        call |= {
-            "created_at": int(entry["id"].partition("-")[0]) // 1000,
-            "cost_usd": to_usd(call["cost_nano_usd"]),
-        }
-        calls.append({n: v for n, v in call.items() if caller.settings.show_cost or "usd" not in n})
-    return calls
 
 
 def as_csv(report: Report) -> str:
@@ -174,23 +172,29 @@ def _periods(services: Services, span: Span) -> list[str]:
 
 
 async def _rows(
-    services: Services, tenant: str, span: Span, group_by: Grouping
+    services: Services, tenant: str, span: Span, group_by: Grouping, user: str
 ) -> dict[str, Counter[str]]:
     counters, today = services.store.counters, services.today()
+
+    async def counts_of(period: str) -> Counter[str]:
+        if user:
+            return await counters.of_user(tenant, period, user, _FIELDS)
+        return await counters.period(tenant, period)
+
     rows: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for period in _periods(services, span):
         kind, _, name = period.partition(":")
-        if group_by != "day":
+        if group_by == "user" and user:
+            rows[user].update(await counts_of(period))
+        elif group_by != "day":
             for row, counts in (await counters.breakdown(tenant, period, group_by)).items():
                 rows[row].update(counts)
         elif kind == "day":
-            rows[name] = await counters.period(tenant, period)
-        elif month := await counters.period(tenant, period):
+            rows[name] = await counts_of(period)
+        elif month := await counts_of(period):
             first = date.fromisoformat(f"{name}-01")
             days = list(days_between(first, min(today, month_end(first))))
-            found = await asyncio.gather(
-                *(counters.period(tenant, day_period(day)) for day in days)
-            )
+            found = await asyncio.gather(*(counts_of(day_period(day)) for day in days))
             for day, counts in zip(days, found, strict=True):
                 rows[day.isoformat()] = counts
                 month.subtract(counts)

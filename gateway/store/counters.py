@@ -1,6 +1,7 @@
 """Reads the usage counters and the ledger."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from gateway.store.keys import USAGE_TENANTS, key
 from gateway.store.link import Link, as_mapping
@@ -17,6 +18,15 @@ class Counters:
     async def period(self, tenant: str, period: str) -> Counter[str]:
         fields = as_mapping(await self._link.command("HGETALL", key("counters", tenant, period)))
         return Counter({name: int(value) for name, value in fields.items() if name != "cost_usd"})
+
+    async def of_user(
+        self, tenant: str, period: str, user: str, names: Sequence[str]
+    ) -> Counter[str]:
+        fields = (f"{name}:{user}" for name in names)
+        values = await self._link.command(
+            "HMGET", key("breakdown", tenant, period, "user"), *fields
+        )
+        return Counter({n: int(value) for n, value in zip(names, values, strict=True) if value})
 
     async def breakdown(self, tenant: str, period: str, dimension: str) -> dict[str, Counter[str]]:
         rows: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -44,9 +54,11 @@ class Counters:
     async def held(self, tenant: str, field: str = "tenant") -> int:
         return int(await self._link.command("HGET", key("held", tenant), field) or 0)
 
-    async def ledger(self, tenant: str, most: int, before: str = "") -> list[dict[str, str]]:
-        newest = f"({before}" if before else "+"
+    async def ledger(
+        self, tenant: str, most: int, newest: str, oldest: str
+    ) -> list[dict[str, str]]:
+        """Newest first. The bounds are as XREVRANGE takes them."""
         entries = await self._link.command(
-            "XREVRANGE", key("ledger", tenant), newest, "-", "COUNT", most
+            "XREVRANGE", key("ledger", tenant), newest, oldest, "COUNT", most
         )
         return [{"id": id_.decode(), **as_mapping(flat)} for id_, flat in entries]

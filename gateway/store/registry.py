@@ -9,6 +9,8 @@ from gateway.store.link import Link, as_mapping
 
 Write = tuple[str, ...]
 
+_FENCE_S = 900  # workers that can reach Redis drop their cached keys four times a second
+
 
 class Registry:
     def __init__(self, link: Link) -> None:
@@ -17,9 +19,13 @@ class Registry:
     async def state(self) -> tuple[int, bytes | None]:
         """The stored format's version, and a value that changes with every tenant or key."""
         version, revision = await self._link.command("MGET", keys.FORMAT, keys.REVISION)
-        if version is None:
-            await self._link.command("SET", keys.FORMAT, keys.FORMAT_VERSION, "NX")
-        return int(version or keys.FORMAT_VERSION), revision
+        if int(version or 0) < keys.FORMAT_VERSION:
+            # Older gateways stop at this. It goes by the script, which a full Redis still runs.
+            await self._link.run_at("command", keys.FORMAT, "SET", keys.FORMAT_VERSION)
+        return max(int(version or 0), keys.FORMAT_VERSION), revision
+
+    async def count_tenants(self) -> int:
+        return int(await self._link.command("HLEN", keys.TENANTS))
 
     async def tenant(self, tenant: str) -> TenantSettings | None:
         raw = await self._link.command("HGET", keys.TENANTS, tenant)
@@ -67,7 +73,16 @@ class Registry:
         writes: list[Write] = [("HSET", keys.KEYS, secret_hash, _text(key))]
         return await self._write(keys.KEYS_OF_TENANT + key.tenant, key.id, secret_hash, writes)
 
+    async def fence_key(self, tenant: str, key_id: str) -> None:
+        """Makes admission refuse a key that workers still have in their caches.
+
+        The mark is in the tenant's own cluster slot, where the registry cannot be read.
+        """
+        mark = keys.key("erased", tenant, "key", key_id)
+        await self._link.run_at("command", mark, "SET", "", "EX", _FENCE_S)
+
     async def revoke_key(self, secret_hash: str, key: Key) -> None:
+        await self.fence_key(key.tenant, key.id)
         writes: list[Write] = [
             ("HDEL", keys.KEYS, secret_hash),
             ("HDEL", keys.KEYS_OF_TENANT + key.tenant, key.id),

@@ -28,6 +28,7 @@ class Directory:
         self._callers: dict[str, Caller] = {}
         self._revision: bytes | None = None
         self._used: dict[tuple[str, str], int] = {}
+        self.has_one_tenant = len(config.tenants) == 1
         self.newer_format: GatewayError | None = None
 
     def is_admin(self, secret: str) -> bool:
@@ -78,6 +79,9 @@ class Directory:
         if revision != self._revision:
             self._revision = revision
             self.forget()
+            self.has_one_tenant = (
+                await self._registry.count_tenants() + len(self._config.tenants) < 2
+            )
 
     def forget(self) -> None:
         self._callers = {}

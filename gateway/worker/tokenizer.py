@@ -11,8 +11,9 @@ from pathlib import Path
 import platformdirs
 import tiktoken
 
-from gateway.core.counting import CountText, countable, estimate, slices
+from gateway.core.counting import CountText, estimate, slices
 from gateway.core.messages import Record
+from gateway.formats.records import countable_in
 
 ENCODINGS = ("o200k_base", "cl100k_base")
 
@@ -67,7 +68,7 @@ class Tokenizer:
 
     async def count_pinned(self, records: list[Record], count: CountText) -> None:
         for record in records:
-            record.tokens, texts = countable(record.message)
+            record.tokens, texts = countable_in(record)
             for text in texts:
                 record.tokens += await self.count_repeated(text, count)
 
@@ -90,7 +91,7 @@ class Tokenizer:
 
 async def count_records(records: list[Record], count: CountText) -> None:
     """Fill in each record's `tokens`. A silent one has none, since no prompt holds it."""
-    parts = [countable(record.message) for record in records]
+    parts = [countable_in(record) for record in records]
     counted = await count_all([texts for _, texts in parts], count)
     for record, (fixed, _), tokens in zip(records, parts, counted, strict=True):
         record.tokens = 0 if record.silent else fixed + tokens

@@ -4,7 +4,7 @@
 --include conversations
 mark_erased('tenant', 'all', ARGV[2], '')
 local kept = {key('holds'), key('hold_leases'), key('lost', ''), key('committed', ''),
-  key('erased', 'tenant', 'all')}
+  key('erased', 'tenant', 'all'), key('erased', 'key', '')}
 local page = call('SCAN', ARGV[1], 'MATCH', key('data') .. '*', 'COUNT', 2000)
 for _, name in ipairs(page[2]) do
   local keep = false

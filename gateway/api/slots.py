@@ -1,0 +1,38 @@
+"""Shares a worker's `max_in_flight` among tenants."""
+
+from collections import Counter
+
+from gateway.core.errors import GatewayError
+
+_HELD_PER_FREE = 9
+
+
+class Slots:
+    """A tenant may hold nine slots for each that it leaves free, and two in any case.
+
+    One busy tenant therefore gets 90% of them, and a second 90% of what is left.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._held: Counter[str] = Counter()
+        self.taken = 0
+
+    def take(self, tenant: str, *, is_alone: bool) -> None:
+        left_free, held = self._most - self.taken - 1, self._held[tenant]
+        if left_free < 0:
+            raise _overloaded(f"The gateway has {self._most:,} requests in flight.")
+        if not is_alone and held >= max(2, _HELD_PER_FREE * left_free):
+            raise _overloaded(f"This tenant has {held:,} requests in flight, which is its share.")
+        self._held[tenant] += 1
+        self.taken += 1
+
+    def release(self, tenant: str) -> None:
+        self.taken -= 1
+        self._held[tenant] -= 1
+        if not self._held[tenant]:
+            del self._held[tenant]
+
+
+def _overloaded(why: str) -> GatewayError:
+    return GatewayError(503, f"{why} Try again.", "overloaded", headers={"retry-after": "1"})
