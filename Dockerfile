@@ -23,7 +23,8 @@ ENV PATH=/opt/turnkeep/bin:$PATH \
 USER 10001
 VOLUME /data
 EXPOSE 8080
+# The empty ProxyHandler keeps the check from going to HTTP_PROXY.
 HEALTHCHECK --interval=10s --start-period=20s \
-    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8080/readyz')"]
+    CMD ["python", "-c", "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:8080/readyz')"]
 ENTRYPOINT ["gateway"]
 CMD ["serve", "--host", "0.0.0.0", "--port", "8080"]

@@ -7,7 +7,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from gateway.api.auth import as_admin
 from gateway.api.http import GatewayRequest
+from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json
+from gateway.store.spool import Spool
 
 
 @get("/healthz", security=[{}])
@@ -18,17 +20,25 @@ async def healthz() -> Json:
 
 @get("/readyz", security=[{}])
 async def readyz(request: GatewayRequest) -> Json:
-    """Redis answers, and holds data that this gateway can read."""
+    """Redis answers with data that this gateway can read, and the disk can take a commit."""
     services = request.services
     await services.directory.refresh()
     if refusal := services.directory.newer_format:
         raise refusal
+    pending, set_aside = await asyncio.to_thread(_checked_counts, services.store.spool)
     return {
         "status": "ready",
         "tokenizer": "tiktoken" if services.tokenizer.is_exact else "estimate",
-        "pending_commits": len(services.store.spool.waiting()),
-        "set_aside_commits": services.store.spool.count_set_aside(),
+        "pending_commits": pending,
+        "set_aside_commits": set_aside,
     }
+
+
+def _checked_counts(spool: Spool) -> tuple[int, int]:
+    if problem := spool.problem():
+        message = f"The data folder's pending/ cannot take commits: {problem}."
+        raise GatewayError(503, message, "data_dir_unusable", headers={"retry-after": "1"})
+    return spool.counts()
 
 
 @get("/metrics", guards=[as_admin])

@@ -1,6 +1,8 @@
 """Files in the data folder."""
 
+import errno
 import os
+import stat
 import tempfile
 from pathlib import Path
 
@@ -21,3 +23,10 @@ def write_private(path: Path, content: bytes) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def read_regular(path: Path) -> bytes:
+    """Reading anything else, such as a pipe, might never end."""
+    if not stat.S_ISREG(path.lstat().st_mode):
+        raise OSError(errno.EINVAL, "Not a regular file")
+    return path.read_bytes()

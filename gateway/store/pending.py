@@ -1,27 +1,39 @@
-"""Commits that Redis cannot take now wait on disk, and land from there."""
+"""Commits that Redis cannot take now wait on disk, and land from there.
+
+Each tenant's land oldest first, and no tenant waits for another's. Workers may race for a file;
+the commit's marker settles it.
+"""
 
 import asyncio
+import logging
 import time
+from collections import defaultdict, deque
 from contextlib import suppress
-from pathlib import Path
 
 from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.store.keys import FORMAT_VERSION
 from gateway.store.link import Link
-from gateway.store.spool import Pending, Spool
+from gateway.store.spool import Listing, Pending, Spool
+
+log = logging.getLogger("gateway")
 
 _WARY_S = 5
 _PATIENCE_S = 0.3  # with the default timeout of 1.5 s, a turn is still refused within 2 s
+_LONGEST_CATCH_UP_S = 5
 
 
 class PendingCommits:
-    def __init__(self, link: Link, spool: Spool, replay_s: float) -> None:
+    def __init__(self, link: Link, spool: Spool, land_within_s: float) -> None:
         self._link = link
         self._spool = spool
-        self._replay_s = replay_s
-        self._replaying = asyncio.Lock()
-        self._is_behind = True
-        self._landed = 0
+        self._land_within_s = land_within_s
+        self._listing: Listing | None = None
+        self._looking = asyncio.Lock()
+        self._looked_at = self._kept_at = 0.0
+        self._backlogs: dict[str, deque[str]] = {}
+        self._landing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._steps: defaultdict[str, int] = defaultdict(int)  # files dealt with, by tenant
+        self.replay = self.land  # TEMPORARY
 
     async def land_or_keep(
         self, tenant: str, call_id: str, header: bytes, blobs: list[bytes]
@@ -42,49 +54,89 @@ class PendingCommits:
 
     def _keep_on_disk(self, tenant: str, call_id: str, header: bytes, blobs: list[bytes]) -> None:
         now, texts = time.time(), [blob.decode() for blob in blobs]
-        pending = Pending(FORMAT_VERSION, tenant, now, now + self._replay_s, header.decode(), texts)
-        self._spool.put(call_id, pending)
-        self._is_behind = True
+        until = now + self._land_within_s
+        try:
+            self._spool.put(
+                call_id, Pending(FORMAT_VERSION, tenant, now, until, header.decode(), texts)
+            )
+        except OSError as error:
+            log.error("The commit of %s is lost: Redis is away, and %s", call_id, error)
+            message = "Neither Redis nor the data folder could record this call."
+            raise GatewayError(500, message, "commit_failed") from None
+        self._kept_at = time.monotonic()
 
-    async def catch_up(self) -> None:
-        """After an outage, commits on disk go first, so that the next turn sees them."""
+    async def catch_up(self, tenant: str = "") -> None:
+        """After an outage, a tenant's commits on disk go first, so that its next turn sees them."""
+        if not tenant:  # TEMPORARY
+            await self._look()
+            for each in list(self._backlogs):
+                await self.catch_up(each)
+            return
         # Soon after a failure, another worker of this host may have left one.
-        while self._is_behind or not self._link.is_up_for(_WARY_S):
-            landed = self._landed
+        must_look = self._looked_at <= self._kept_at or not self._link.is_up_for(_WARY_S)
+        if not must_look and not self._backlogs.get(tenant):
+            return
+        give_up_at = time.monotonic() + _LONGEST_CATCH_UP_S
+        while time.monotonic() < give_up_at:
+            steps = self._steps[tenant]
             with suppress(TimeoutError):
                 async with asyncio.timeout(_PATIENCE_S):
-                    return await self.replay()
-            if landed == self._landed:
-                break  # Redis hangs; the background replay goes on from here
-        return None
+                    if must_look:
+                        await self._look()
+                        must_look = False
+                    while await self._land_next(tenant):
+                        pass
+                    return
+            if steps == self._steps[tenant]:
+                return  # Redis or the disk hangs; the background goes on from here
 
-    async def replay(self) -> None:
-        """Land what waits on disk, oldest first. Workers may race here; the markers settle it."""
-        async with self._replaying:
-            waiting, unreachable = self._spool.waiting(), set[str]()
-            self._is_behind = bool(waiting)
-            for path in waiting:
-                if (tenant := self._spool.tenant_of(path)) not in unreachable:
-                    try:
-                        await self._land(path)
-                    except StoreUnavailable:
-                        unreachable.add(tenant)  # on a cluster, other shards may be well
-            self._is_behind = bool(unreachable)
+    async def land(self) -> None:
+        """Land all that waits. The tenants take turns, a file each."""
+        await self._look()
+        tenants = list(self._backlogs)
+        while tenants:
+            tenants = [tenant for tenant in tenants if await self._land_next(tenant)]
 
-    async def _land(self, path: Path) -> None:
-        pending = self._spool.read(path)
-        if pending is None:
-            return
-        if time.time() > min(pending.replay_until, pending.made_at + self._replay_s):
-            self._spool.set_aside(path, "it is older than the marker that makes it land once")
-            return
+    async def _look(self) -> None:
+        """Callers that arrive together share one listing."""
+        asked_at = time.monotonic()
+        async with self._looking:
+            if self._looked_at < asked_at:
+                began = time.monotonic()
+                listing = await asyncio.to_thread(self._spool.pending.listing)
+                if listing is not self._listing:
+                    self._listing = listing
+                    self._backlogs = {tenant: deque(names) for tenant, names in listing.items()}
+                self._looked_at = began
+
+    async def _land_next(self, tenant: str) -> bool:
+        """Returns False when there is no next file, or Redis cannot take it now."""
+        if not self._backlogs.get(tenant):
+            return False
+        async with self._landing[tenant]:
+            if backlog := self._backlogs.get(tenant):
+                try:
+                    await self._land_file(backlog[0])
+                except StoreUnavailable:
+                    return False  # on a cluster, other tenants' shards may be well
+                backlog.popleft()
+                self._steps[tenant] += 1
+        return True
+
+    async def _land_file(self, name: str) -> None:
+        spool = self._spool
+        if name in spool.passed_over:
+            return await asyncio.sleep(0)  # there may be thousands
+        if (pending := await asyncio.to_thread(spool.read, name)) is None:
+            return None
+        if time.time() > min(pending.land_until, pending.made_at + self._land_within_s):
+            reason = "it is older than the marker that makes it land once"
+            return await asyncio.to_thread(spool.set_aside, name, reason)
         try:
             blobs = [blob.encode() for blob in pending.blobs]
             await self._send(pending.tenant, pending.commit.encode(), blobs, is_late=True)
         except StoreUnavailable:
             raise
         except GatewayError:
-            self._spool.set_aside(path, "Redis refused it")
-        else:
-            path.unlink(missing_ok=True)
-            self._landed += 1
+            return await asyncio.to_thread(spool.set_aside, name, "Redis refused it")
+        return await asyncio.to_thread(spool.remove, name)

@@ -95,6 +95,7 @@ def _prepare(folder: Path) -> Access:
         "appendfsync always",
         'save ""',
         "maxmemory-policy noeviction",
+        "lazyfree-lazy-expire yes",
         "logfile redis.log",
     ]
     write_private(folder / "redis.conf", "\n".join([*settings, ""]).encode())

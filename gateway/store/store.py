@@ -10,11 +10,12 @@ from gateway.store.counters import Counters
 from gateway.store.imports import Imports
 from gateway.store.index import Index
 from gateway.store.jobs import Jobs
-from gateway.store.keys import FORMAT
 from gateway.store.leases import Leases
 from gateway.store.link import open_link
 from gateway.store.registry import Registry
 from gateway.store.responses import Responses
+from gateway.store.risks import risks_of
+from gateway.store.set_aside import SetAside
 from gateway.store.spend import Spend
 from gateway.store.spool import Spool
 from gateway.store.turns import Turns
@@ -22,15 +23,16 @@ from gateway.store.turns import Turns
 
 class Store:
     def __init__(self, config: Config) -> None:
-        replay_s = config.retention.commit_marker_hours * 3600
+        land_within_s = config.retention.commit_marker_hours * 3600
         # A marker may be set while a call still runs, well before its commit goes to disk.
-        self.marker_ttl_s = marker_ttl_s = math.ceil(replay_s) + 3600
+        self.marker_ttl_s = marker_ttl_s = math.ceil(land_within_s) + 3600
         self.link = link = open_link(config.redis)
         self.spool = Spool(Path(config.data_dir))
+        self.set_aside = SetAside(link, self.spool, marker_ttl_s)
         self.leases = Leases(link, config.redis.lease_s)
         self.turns = Turns(link)
         self.spend = Spend(link)
-        self.commits = Commits(link, self.leases, self.spool, replay_s)
+        self.commits = Commits(link, self.leases, self.spool, land_within_s)
         self.conversations = Conversations(link, marker_ttl_s)
         self.responses = Responses(link, self.conversations)
         self.imports = Imports(link, marker_ttl_s)
@@ -40,18 +42,4 @@ class Store:
         self.counters = Counters(link)
 
     async def risks(self) -> list[str]:
-        """Settings of the Redis server under which data can be lost."""
-        info = (await self.link.run_at("describe", FORMAT)).decode()
-        facts = dict(line.split(":", 1) for line in info.splitlines() if ":" in line)
-        risks = []
-        if facts.get("aof_enabled") != "1":
-            risks.append(
-                "Redis has no append-only persistence: a crash loses conversations and spend. "
-                "Set `appendonly yes`."
-            )
-        if (policy := facts.get("maxmemory_policy", "noeviction")) != "noeviction":
-            risks.append(
-                f"Redis may evict the gateway's keys (maxmemory-policy is {policy}). "
-                "Set `maxmemory-policy noeviction`."
-            )
-        return risks
+        return await risks_of(self.link)

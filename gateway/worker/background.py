@@ -1,4 +1,4 @@
-"""Owns every task that outlives a request: heartbeats, sweeps, replays from disk, and jobs."""
+"""Owns every task that outlives a request: heartbeats, sweeps, commits on disk, and jobs."""
 
 import asyncio
 import logging
@@ -41,13 +41,14 @@ class Background:
         self._services.catalogue.start()
         beat_s = min(1, self._services.config.redis.lease_s / 4)
         self.every(_POLL_S, self._poll)
-        self.every(_POLL_S, self._replay)
+        self.every(_POLL_S, self._land)
         self.every(_POLL_S, self._store.link.follow_failover)
         self.every(_POLL_S, self._services.metrics.flush)
         self.every(beat_s, self._store.leases.beat)
         self.every(1, self._services.directory.save_last_used)
         self.every(1, self._store.spend.list_again)
         self.every(self._sweep_s, self._sweep)
+        self.every(self._sweep_s, self._tidy_disk)
 
     async def stop(self, grace_s: float) -> None:
         """Jobs get `grace_s` to finish. What is left stays queued for another worker."""
@@ -61,7 +62,7 @@ class Background:
         self._services.catalogue.stop()
         with suppress(StoreUnavailable, TimeoutError):
             async with asyncio.timeout(_LAST_WRITES_S):
-                await self._replay()
+                await self._land()
                 await self._store.leases.beat()
                 await self._services.directory.save_last_used()
 
@@ -114,12 +115,16 @@ class Background:
                 log.info("Redis answers again.")
             self._redis_was_up = True
 
-    async def _replay(self) -> None:
+    async def _land(self) -> None:
         if not self._services.directory.newer_format:
-            await self._store.commits.replay()
+            await self._store.commits.pending.land()
+
+    async def _tidy_disk(self) -> None:
+        await asyncio.to_thread(self._store.spool.tidy)
+        if not self._services.directory.newer_format:
+            await self._store.set_aside.follow_erasures()
 
     async def _sweep(self) -> None:
-        self._store.spool.remove_drafts()
         # Just after an outage, live workers must renew their holds before any is called lost.
         if self._services.directory.newer_format or not self._store.link.is_up_for(self._sweep_s):
             return

@@ -134,6 +134,6 @@ class _OnDisk(Collector):
         self._spool = spool
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        waiting, aside = len(self._spool.waiting()), self._spool.count_set_aside()
+        waiting, aside = self._spool.counts()
         yield GaugeMetricFamily("gateway_pending_commits", "Commits waiting on disk", waiting)
         yield GaugeMetricFamily("gateway_set_aside_commits", "Commits that need an operator", aside)

@@ -1,0 +1,73 @@
+"""What every kind of link does: run scripts and commands, and give their errors our shape."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from typing import Any
+
+from redis import exceptions
+
+from gateway.core.errors import GatewayError, StoreUnavailable
+from gateway.store.keys import key
+from gateway.store.link.connection import Argument, Command
+from gateway.store.scripts import script
+
+log = logging.getLogger("gateway")
+
+FAILURES = (exceptions.RedisError, OSError)
+
+
+class Link(ABC):
+    def __init__(self) -> None:
+        self.failures = 0  # lets others notice that Redis was away, and may have lost data
+        self._failed_at = float("-inf")
+
+    def is_up_for(self, seconds: float) -> bool:
+        return time.monotonic() - self._failed_at > seconds
+
+    async def run(self, name: str, tenant: str, *arguments: Argument) -> Any:
+        """Run a script on a tenant's keys."""
+        return await self.run_at(name, key("data", tenant), *arguments)
+
+    async def run_at(self, name: str, slot_key: str, *arguments: Argument) -> Any:
+        source, sha = script(name)
+        try:
+            try:
+                return await self._send(name, slot_key, ("EVALSHA", sha, 1, slot_key, *arguments))
+            except exceptions.NoScriptError:
+                return await self._send(name, slot_key, ("EVAL", source, 1, slot_key, *arguments))
+        except FAILURES as error:
+            raise self._translated(error) from None
+
+    async def command(self, name: str, first_key: str, *arguments: Argument) -> Any:
+        return await self.command_at(first_key, name, first_key, *arguments)
+
+    async def command_at(self, slot_key: str, name: str, *arguments: Argument) -> Any:
+        """Any command, on the server that holds `slot_key`."""
+        try:
+            return await self._send(name, slot_key, (name, *arguments))
+        except FAILURES as error:
+            raise self._translated(error) from None
+
+    async def follow_failover(self) -> None:
+        return
+
+    @abstractmethod
+    async def _send(self, name: str, slot_key: str, command: Command) -> Any: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def _translated(self, error: Exception) -> GatewayError:
+        if isinstance(error, exceptions.OutOfMemoryError):
+            message = "Redis is full: raise its maxmemory, or delete conversations."
+            return StoreUnavailable(message, "store_full")
+        if isinstance(error, exceptions.ResponseError) and "script:" in str(error):
+            log.error("A Redis script failed: %s", error)
+            return GatewayError(500, "Redis refused a step of this request.", "store_error")
+        self._note_failure()
+        return StoreUnavailable(f"Redis is unavailable ({type(error).__name__}). Try again.")
+
+    def _note_failure(self) -> None:
+        self.failures += 1
+        self._failed_at = time.monotonic()

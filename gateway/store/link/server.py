@@ -1,0 +1,212 @@
+"""Carries commands to one Redis server, so that no command fails or holds up another.
+
+- What is waiting goes out as one batch on one connection, bounded by count and by bytes.
+- Large transfers have a lane of their own. A reply's size is not known beforehand, so a kind of
+  command (one script of one tenant) stays in that lane for a while after a large reply.
+- When a lane's batches are all slow, it opens another connection for what waits.
+- A command times out only when it has itself waited `timeout_s` with no word from the server.
+  A broken connection fails only the batch that was on it.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import hiredis
+from redis import exceptions
+from redis.asyncio import ConnectionPool
+
+from gateway.store.link.connection import Address, Command, Connection
+
+_BATCH_COMMANDS = 64  # few enough that Redis works on one batch while the gateway builds the next
+_LARGE_BYTES = 256 * 1024  # also the most that a batch of several commands holds
+_LARGE_READS = 4  # the same for a reply, in reads of the socket
+_LARGE_FOR_S = 10
+_LANE_CONNECTIONS = 4
+_SLOWEST_BYTES_PER_S = 5_000_000  # Redis says nothing while it takes a command in
+_TICK_S = 0.01
+_LONGEST_TICK_S = 0.25  # a worker that was itself held up must not blame Redis for that time
+
+
+@dataclass(slots=True)
+class _Queued:
+    kind: Hashable
+    packed: bytes
+    reply: asyncio.Future[Any]
+    since: float
+
+    def fail(self, error: Exception) -> None:
+        if not self.reply.done():
+            self.reply.set_exception(error)
+
+
+class _Carrier:
+    """A connection, and the batch that is on it."""
+
+    def __init__(self, pool: ConnectionPool, server: "Server") -> None:
+        self._server = server
+        self.connection = Connection(pool, self._note_read)
+        self.task: asyncio.Task[None] | None = None
+        self.batch: list[_Queued] = []
+        self.ticks = 0  # that this batch has lasted
+        self.reads = 0
+        self.heard_at = 0.0
+        self.sending_s = 0.0
+
+    def _note_read(self) -> None:
+        self.reads += 1
+        self.heard_at = self._server.heard_at = self._server.clock
+
+
+@dataclass(slots=True)
+class _Lane:
+    carriers: list[_Carrier] = field(default_factory=list)
+    waiting: deque[_Queued] = field(default_factory=deque)
+    running: int = 0
+
+    def take_batch(self) -> list[_Queued]:
+        batch = [self.waiting.popleft()]
+        size = len(batch[0].packed)
+        while self.waiting and len(batch) < _BATCH_COMMANDS:
+            if (size := size + len(self.waiting[0].packed)) > _LARGE_BYTES:
+                break
+            batch.append(self.waiting.popleft())
+        return batch
+
+
+class Server:
+    def __init__(self, pool: ConnectionPool, timeout_s: float) -> None:
+        self._pool = pool
+        self._timeout_s = timeout_s
+        # The first connection is made here, so that a bad URL is refused at once.
+        self._lanes = self._small, self._large = _Lane([_Carrier(pool, self)]), _Lane()
+        self._large_until: dict[Hashable, float] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self.clock = 0.0  # runs only while commands are under way
+        self.heard_at = 0.0
+
+    def send(self, kind: Hashable, command: Command) -> asyncio.Future[Any]:
+        # Packed here, so that an argument which cannot be encoded fails no one else's command.
+        packed: bytes = hiredis.pack_command(command)  # type: ignore[arg-type]
+        is_large = len(packed) > _LARGE_BYTES or kind in self._large_until
+        lane, loop = self._large if is_large else self._small, asyncio.get_running_loop()
+        lane.waiting.append(queued := _Queued(kind, packed, loop.create_future(), self.clock))
+        if not lane.running:
+            self._start_carrier(lane)
+        if self._timer is None:
+            self._timer = loop.call_later(_TICK_S, self._tick, time.monotonic())
+        return queued.reply
+
+    def reconnect(self, unless_at: Address | None = None) -> bool:
+        """Between batches, so that none loses its replies. Returns whether any connection must."""
+        found = False
+        for connection in (carrier.connection for carrier in self._carriers()):
+            if not connection.is_stale and not (
+                unless_at and connection.address in (None, unless_at)
+            ):
+                connection.is_stale = found = True
+        return found
+
+    async def close(self) -> None:
+        while self._timer:  # until every command has its reply or its timeout
+            await asyncio.sleep(_TICK_S)
+        await asyncio.gather(*(carrier.connection.close() for carrier in self._carriers()))
+
+    def _carriers(self) -> list[_Carrier]:
+        return self._small.carriers + self._large.carriers
+
+    def _start_carrier(self, lane: _Lane) -> None:
+        carrier = next((each for each in lane.carriers if not each.task), None)
+        if carrier is None:
+            lane.carriers.append(carrier := _Carrier(self._pool, self))
+        lane.running += 1
+        carrier.ticks = 0
+        carrier.task = asyncio.create_task(self._carry(lane, carrier))
+
+    async def _carry(self, lane: _Lane, carrier: _Carrier) -> None:
+        try:
+            while lane.waiting:
+                carrier.batch = lane.take_batch()
+                carrier.ticks, carrier.heard_at, carrier.sending_s = 0, self.heard_at, 0
+                try:
+                    await self._exchange(carrier)
+                except Exception as error:
+                    for queued in carrier.batch:
+                        queued.fail(error)
+                    await carrier.connection.drop()
+        except asyncio.CancelledError:
+            await carrier.connection.drop()
+            raise
+        finally:
+            carrier.task, carrier.batch = None, []
+            lane.running -= 1
+
+    async def _exchange(self, carrier: _Carrier) -> None:
+        connection = carrier.connection
+        await connection.open()
+        # Its caller has been told that it failed, so it must not run now.
+        if not (batch := [queued for queued in carrier.batch if not queued.reply.done()]):
+            return
+        packed = [queued.packed for queued in batch]
+        carrier.sending_s = sum(map(len, packed)) / _SLOWEST_BYTES_PER_S
+        await connection.write(packed)
+        for queued in batch:
+            carrier.reads = 0
+            try:
+                reply = await connection.read()
+            except exceptions.ResponseError as error:
+                if isinstance(error, exceptions.ReadOnlyError):
+                    self.reconnect()  # a demoted master's address may by now lead to the new one
+                queued.fail(error)
+            else:
+                if not queued.reply.done():
+                    queued.reply.set_result(reply)
+            if carrier.reads > _LARGE_READS:
+                self._large_until.pop(queued.kind, None)  # so that the oldest stays first
+                self._large_until[queued.kind] = time.monotonic() + _LARGE_FOR_S
+
+    def _tick(self, last_tick: float) -> None:
+        now = time.monotonic()
+        self.clock += min(now - last_tick, _LONGEST_TICK_S)
+        while (kind := next(iter(self._large_until), None)) and self._large_until[kind] < now:
+            del self._large_until[kind]
+        for lane in self._lanes:
+            self._tend(lane)
+        self._timer = None
+        if any(lane.running for lane in self._lanes):
+            self._timer = asyncio.get_running_loop().call_later(_TICK_S, self._tick, now)
+
+    def _tend(self, lane: _Lane) -> None:
+        self._time_out(lane.waiting, self.heard_at)
+        while lane.waiting and lane.waiting[0].reply.done():
+            lane.waiting.popleft()
+        are_all_slow = True
+        for carrier in lane.carriers:
+            if carrier.task:
+                carrier.ticks += 1
+                are_all_slow &= carrier.ticks > 1
+                self._time_out(carrier.batch, carrier.heard_at, carrier.sending_s)
+                if self._is_abandoned(carrier):
+                    carrier.task.cancel()
+        if lane.waiting and are_all_slow and lane.running < _LANE_CONNECTIONS:
+            self._start_carrier(lane)
+
+    def _is_abandoned(self, carrier: _Carrier) -> bool:
+        """Nobody waits for its batch, and the connection has gone quiet."""
+        return (
+            bool(carrier.batch)
+            and all(queued.reply.done() for queued in carrier.batch)
+            and self.clock - carrier.heard_at > self._timeout_s
+        )
+
+    def _time_out(
+        self, oldest_first: Iterable[_Queued], heard_at: float, extra_s: float = 0
+    ) -> None:
+        cutoff = self.clock - self._timeout_s - extra_s
+        for queued in oldest_first:
+            if max(queued.since, heard_at) > cutoff:
+                break
+            queued.fail(exceptions.TimeoutError())

@@ -1,0 +1,22 @@
+"""A link to one server, at an address that stays the same."""
+
+from typing import Any
+
+from redis.asyncio import ConnectionPool
+
+from gateway.store.link.base import Link
+from gateway.store.link.connection import Command, connection_options
+from gateway.store.link.server import Server
+
+
+class SingleLink(Link):
+    def __init__(self, url: str, timeout_s: float) -> None:
+        super().__init__()
+        pool = ConnectionPool.from_url(url, **connection_options(timeout_s))
+        self._server = Server(pool, timeout_s)
+
+    async def _send(self, name: str, slot_key: str, command: Command) -> Any:
+        return await self._server.send((name, slot_key), command)
+
+    async def close(self) -> None:
+        await self._server.close()

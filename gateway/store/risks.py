@@ -1,0 +1,37 @@
+"""What is checked of the Redis server at start."""
+
+from gateway.core.errors import StartupError
+from gateway.store.keys import FORMAT
+from gateway.store.link import Link, RedisTooOld, as_mapping
+
+_SYNC_ADVICE = "a crash can lose the last answered turns. Set `appendfsync always`."
+
+
+async def risks_of(link: Link) -> list[str]:
+    """Settings under which data can be lost. A server that is too old stops the start."""
+    try:
+        info, may_read_settings = await link.run_at("describe", FORMAT)
+    except RedisTooOld as error:
+        raise StartupError(error.message) from None
+    facts = dict(line.split(":", 1) for line in info.decode().splitlines() if ":" in line)
+    risks = []
+    if facts.get("aof_enabled") != "1":
+        risks.append(
+            "Redis has no append-only persistence: a crash loses conversations and spend. "
+            "Set `appendonly yes`."
+        )
+    elif not may_read_settings:
+        risks.append(
+            "Redis does not let this user read `appendfsync`. "
+            f"If that is `everysec`, the default, {_SYNC_ADVICE}"
+        )
+    else:
+        settings = as_mapping(await link.command_at(FORMAT, "CONFIG", "GET", "appendfsync"))
+        if (sync := settings.get("appendfsync", "always")) != "always":
+            risks.append(f"Redis has `appendfsync {sync}`: {_SYNC_ADVICE}")
+    if (policy := facts.get("maxmemory_policy", "noeviction")) != "noeviction":
+        risks.append(
+            f"Redis may evict the gateway's keys (maxmemory-policy is {policy}). "
+            "Set `maxmemory-policy noeviction`."
+        )
+    return risks
