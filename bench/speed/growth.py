@@ -1,14 +1,13 @@
-"""How Turnkeep's time and memory grow: with a conversation, open streams, turns and body size."""
+"""How Turnkeep's time and memory grow: with a conversation, open streams and turns."""
 
 import asyncio
-import resource
 import statistics
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 
 from bench.speed.load import Connection, Target, median_ms, throughput
 from bench.speed.rig import QUESTION, Rig, as_tenant, cpu_s, memory_mb, transcript
+from bench.speed.sizing import used_bytes
 from bench.speed.upstream import STREAM_CHUNKS
 
 
@@ -67,15 +66,9 @@ async def open_streams(rig: Rig, count: int = 2000) -> None:
 
 
 async def many_turns(rig: Rig, turns: int = 200_000) -> None:
-    def used() -> int:
-        time.sleep(2)  # commit markers go with the next heartbeat
-        for attempt in rig.redis.client.scan_iter("gw:data:*:attempt:*", count=10_000):
-            rig.redis.client.unlink(attempt)  # replies kept for retries last only a minute
-        return int(rig.redis.client.info("memory")["used_memory"])
-
     each = turns // 10 // 64 + 1
     with rig.turnkeep() as gateway:
-        target, before, resident = as_tenant(gateway, "twenty"), used(), []
+        target, before, resident = as_tenant(gateway, "twenty"), used_bytes(rig), []
         for part in range(10):
 
             def in_chats_of_20(connection: int, part: int = part) -> Iterator[bytes]:
@@ -86,7 +79,7 @@ async def many_turns(rig: Rig, turns: int = 200_000) -> None:
 
             await throughput(target, in_chats_of_20, 600)
             resident.append(round(memory_mb(gateway.process.pid)))
-        stored = used()
+        stored = used_bytes(rig)
 
         def one_offs(connection: int) -> Iterator[bytes]:
             return (
@@ -96,7 +89,7 @@ async def many_turns(rig: Rig, turns: int = 200_000) -> None:
 
         await throughput(target, one_offs, 600)
         per_turn = (stored - before) / (each * 640)
-        per_one_off = (used() - stored) / (each * 64)
+        per_one_off = (used_bytes(rig) - stored) / (each * 64)
     print(f"MB after each tenth of {each * 640:,} turns: {resident}")
     print(f"Redis bytes: {per_turn:.0f} a stored turn, {per_one_off:.0f} a one-off call")
 
@@ -111,47 +104,3 @@ async def start_up(rig: Rig) -> None:
     print(
         f"Start to ready, on one core: {statistics.median(times):.2f} s, with {ready['tokenizer']}"
     )
-
-
-async def large_requests(rig: Rig) -> None:
-    shapes = {
-        "one message of {:,} KB": lambda n: [
-            {"role": "user", "content": "some words here " * 64 * n}
-        ],
-        "{:,} messages": lambda n: transcript(n // 2),
-    }
-    for label, messages in shapes.items():
-        for size in (3000, 30_000):
-            with rig.turnkeep() as gateway:
-                target, pid = as_tenant(gateway, "twenty"), gateway.process.pid
-                request, before = (
-                    target.request(messages(size), label[0] + str(size), model="boundless"),
-                    memory_mb(pid),
-                )
-                ms = await median_ms(target, [request])
-                more = memory_mb(pid, "VmHWM") - before
-                print(f"{label.format(size)}: {ms:,.0f} ms, {more:.0f} MB more")
-
-    refused = {
-        "a body of 320 MB": b" " * (320 * 2**20),
-        "30 MB of nesting": b"[" * (30 * 2**20),
-        "30 MB of empty objects": b'{"a":[' + b"{}," * (10 * 2**20) + b"{}]}",
-        "500,000 messages": b'{"model":"m","messages":['
-        + b'{"role":"user","content":""},' * 500_000
-        + b"{}]}",
-    }
-    with rig.turnkeep() as gateway:
-        pid = gateway.process.pid
-        cap = int((memory_mb(pid, "VmData") + 256) * 2**20)
-        resource.prlimit(pid, resource.RLIMIT_DATA, (cap, cap))
-        for label, body in refused.items():
-            head = (
-                b"POST /v1/chat/completions HTTP/1.1\r\nhost: h\r\nauthorization: Bearer twenty\r\n"
-            )
-            request = head + b"content-length: %d\r\n\r\n" % len(body) + body
-            connection = await Connection.to(as_tenant(gateway, "twenty"))
-            with suppress(RuntimeError):
-                await connection.exchange(request)
-            ms = (time.perf_counter() - connection.began) * 1000
-            connection.transport.abort()
-            print(f"{label}, with 256 MB to spare: {ms:,.0f} ms, {connection.body.decode()[:80]}")

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from itertools import repeat
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
 from bench.speed.load import Target, median_ms, throughput
 from bench.speed.rig import ANSWER, QUESTION, Rig, as_tenant, transcript
 
@@ -67,6 +65,8 @@ async def _resend_ms(target: Target, number: int) -> float:
 
 
 def _draw(figures: defaultdict[str, defaultdict[str, list[float]]], path: Path) -> None:
+    from matplotlib.figure import Figure  # noqa: PLC0415 (only --plot needs the bench extra)
+
     figure = Figure(figsize=(10, 2.6), layout="constrained")
     for axes, (measure, by_name) in zip(figure.subplots(1, 3), figures.items(), strict=True):
         medians = [statistics.median(values) for values in by_name.values()]

@@ -35,6 +35,7 @@ BOUNDLESS = {"upstream": "openai", "price": {"input": 1, "output": 1}}  # no kno
 HISTORIES = {
     "twenty": {"strategy": "window", "max_messages": 20, "low_water": 1.0},
     "whole": {},
+    "recalling": {"max_tokens": 2000, "recall_tokens": 500},
     "trimmed": {"max_tokens": 2000, "low_water": 1.0},
 }
 
@@ -68,10 +69,10 @@ class Rig:
         self._upstream_url = f"http://127.0.0.1:{self.direct.port}/v1"
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
-    def turnkeep(self, command: list[str] = GATEWAY) -> Gateway:
+    def turnkeep(self, command: list[str] = GATEWAY, redis: RedisServer | None = None) -> Gateway:
         """A tenant for each of HISTORIES, under a dollar budget. Its key is its name."""
         config = {
-            "redis": {"url": self.redis.url},
+            "redis": {"url": (redis or self.redis).url},
             "upstreams": {"openai": {"base_url": self._upstream_url, "api_key": "upstream-key"}},
             "models": {"gpt-4o-mini": {"upstream": "openai"}, "boundless": BOUNDLESS},
             "tenants": {

@@ -127,9 +127,9 @@ async def _check_redis(config: Config) -> None:
             f"redis.url: {type(error).__name__}; write redis://user:password@host:port/0"
         ) from None
     try:
-        await check_format(store.registry)
-        for risk in await store.risks():
+        for risk in await store.risks():  # first: an old Redis could not run the next check
             log.warning(risk)
+        await check_format(store.registry)
     except GatewayError as error:
         log.warning(
             "Could not check Redis at start; the gateway will keep trying. %s", error.message

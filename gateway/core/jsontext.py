@@ -6,6 +6,7 @@ deltas. msgspec refuses both, so those rare documents take the standard library'
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -20,7 +21,8 @@ MAX_VALUES = 1_000_000
 _encoder = msgspec.json.Encoder(decimal_format="number")
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
+_PIECE_BYTES = 2**18
 
 
 def decode_halves(raw: bytes) -> Any:
@@ -71,19 +73,36 @@ def _may_be_too_deep(raw: bytes) -> bool:
     return raw.count(b"[") + raw.count(b"{") - raw.count(b"},{") > MAX_DEPTH
 
 
+def _structure(raw: bytes) -> Iterator[bytes]:
+    """Brackets, commas and unescaped quotes. In pieces, since whole copies outgrow the caches."""
+    escape = b""
+    for start in range(0, len(raw), _PIECE_BYTES):
+        piece = escape + raw[start : start + _PIECE_BYTES]
+        if b"\\" in piece:
+            piece = piece.replace(b"\\\\", b"")
+            escape = b"\\" if piece.endswith(b"\\") else b""
+            piece = piece.replace(b'\\"', b"")
+        yield piece.translate(_AS_SQUARE, _NOT_STRUCTURE)
+
+
 def _check_shape(raw: bytes, max_values: int) -> None:
     if len(raw) < max_values and not _may_be_too_deep(raw):
         return
-    unescaped = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
     too_many = invalid(None, f"The body holds over {max_values:,} JSON values.", "too_many_values")
-    if unescaped.count(b'"') > 4 * max_values:
-        raise too_many
-    outside_strings = b"".join(unescaped.split(b'"')[::2])
-    brackets = outside_strings.translate(_AS_SQUARE, _NOT_BRACKETS)
     too_deep = invalid(None, f"The body is nested over {MAX_DEPTH} levels deep.", "too_deep")
-    if b"[" * (MAX_DEPTH + 1) in brackets:
-        raise too_deep
-    if outside_strings.count(b",") + brackets.count(b"[") > max_values:
+    found, values, quotes = [], 0, 0
+    for piece in _structure(raw):
+        between_quotes = piece.split(b'"')
+        outside_strings = b"".join(between_quotes[quotes % 2 :: 2])
+        found.append(outside_strings.replace(b",", b""))
+        if b"[" * (MAX_DEPTH + 1) in found[-1]:
+            raise too_deep
+        quotes += len(between_quotes) - 1
+        values += outside_strings.count(b",") + outside_strings.count(b"[")
+        if values > max_values or quotes > 4 * max_values:
+            raise too_many
+    brackets = b"".join(found)
+    if len(brackets) > 2 * max_values:  # closing ones, which every pass below would walk
         raise too_many
     for _ in range(MAX_DEPTH):  # each pass peels the innermost level
         brackets = brackets.replace(b"[]", b"")

@@ -34,6 +34,7 @@ def convert(value: Any, kind: type[T], path: str = "") -> T:
 
 
 def _in_plain_words(problem: str) -> str:
+    """msgspec's errors hold only text, so its version is bounded and its wording is tested."""
     expected = re.match(r"Expected `(\w+)[^`]*`(.*?)(, got .*)?$", problem)
     if expected and expected[1] in _KINDS:
         return f"must be {_KINDS[expected[1]]}{expected[2]}"
