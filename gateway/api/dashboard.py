@@ -1,7 +1,7 @@
 """The dashboard's own files. They hold no data: the page asks the API, with the key in a header."""
 
-from importlib.resources import files
-from pathlib import PurePath
+from functools import cache
+from pathlib import Path
 
 from litestar import Response, get
 from litestar.params import FromPath
@@ -26,12 +26,21 @@ _HEADERS = {
 }
 
 
-@get(["/dashboard", "/dashboard/{name:str}"], include_in_schema=False)
+@get(["/dashboard", "/dashboard/{name:path}"], include_in_schema=False)
 async def dashboard(name: FromPath[str] = "index.html") -> Response[bytes]:
-    for file in (files("gateway") / "dashboard").iterdir():
-        if file.name == name and (media_type := _TYPES.get(PurePath(name).suffix)):
-            return Response(file.read_bytes(), media_type=media_type, headers=_HEADERS)
-    raise not_found("file", name)
+    # The name is only looked up among those that exist. It never becomes a path.
+    file = _files().get(name.removeprefix("/"))
+    if file is None:
+        raise not_found("file", name)
+    return Response(file.read_bytes(), media_type=_TYPES[file.suffix], headers=_HEADERS)
+
+
+@cache
+def _files() -> dict[str, Path]:
+    root = Path(__file__).parents[1] / "dashboard"
+    return {
+        file.relative_to(root).as_posix(): file for file in root.rglob("*") if file.suffix in _TYPES
+    }
 
 
 HANDLERS = [dashboard]

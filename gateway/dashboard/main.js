@@ -1,17 +1,17 @@
 // Shows the view that the address names.
 
-import { conversationView } from "./conversation.js";
-import { conversationsView } from "./conversations.js";
-import { fill } from "./dom.js";
-import { header } from "./header.js";
-import { currentRoute, reload } from "./route.js";
-import { isAdmin, session } from "./session.js";
-import { settingsView } from "./settings.js";
-import { signInView } from "./sign-in.js";
-import { spendView } from "./spend.js";
-import { tenantsView } from "./tenants.js";
-import { applyTheme } from "./theme.js";
-import { button, empty, heading, problem } from "./widgets.js";
+import { conversationView } from "./conversations/conversation.js";
+import { conversationsView } from "./conversations/conversations.js";
+import { header } from "./shell/header.js";
+import { currentRoute, reload } from "./shell/route.js";
+import { isAdmin, session } from "./shell/session.js";
+import { signInView } from "./shell/sign-in.js";
+import { applyTheme } from "./shell/theme.js";
+import { settingsView } from "./tenants/settings.js";
+import { tenantsView } from "./tenants/tenants.js";
+import { spendView } from "./usage/spend.js";
+import { fill } from "./widgets/dom.js";
+import { button, empty, heading, problem } from "./widgets/widgets.js";
 
 const VIEWS = {
   "sign-in": signInView,

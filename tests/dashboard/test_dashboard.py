@@ -221,6 +221,25 @@ def test_the_policy_refuses_markup_and_inline_code(visit, gateway):
     tab.faults.clear()
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "../app.py",
+        "shell/../main.js",
+        "shell/..%2F..%2Fapp.py",
+        "%2E%2E/dashboard/main.js",
+        "shell",
+        "main.js%00",
+    ],
+)
+def test_only_a_files_own_name_reaches_it(gateway, name):
+    def status(path):  # the client would resolve the dots itself
+        target = {"target": f"/dashboard/{path}".encode()}
+        return gateway.admin.get("/", extensions=target).status_code
+
+    assert (status("shell/api.js"), status(name)) == (200, 404)
+
+
 def test_the_files_need_no_key_and_other_sites_get_nothing(gateway):
     stranger = gateway.http(None)
     policy = stranger.get("/dashboard").headers["content-security-policy"]

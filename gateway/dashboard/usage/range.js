@@ -1,8 +1,8 @@
 // Chooses the days that a report covers. Days are ISO dates in the billing time zone.
 
-import { h } from "./dom.js";
-import { field, inlineForm } from "./forms.js";
-import { go, link } from "./route.js";
+import { go, link } from "../shell/route.js";
+import { h } from "../widgets/dom.js";
+import { field, inlineForm } from "../widgets/forms.js";
 
 export function addDays(day, days) {
   return new Date(Date.parse(day) + days * 86_400_000).toISOString().slice(0, 10);

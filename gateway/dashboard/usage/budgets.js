@@ -1,9 +1,9 @@
 // Where a tenant stands now: today, this month, and any other budget that applies to the key.
 
-import { h } from "./dom.js";
-import { plural, usd } from "./format.js";
-import { hasCost, measureOf } from "./measure.js";
-import { budgetMeter, note, tile } from "./widgets.js";
+import { h } from "../widgets/dom.js";
+import { plural, usd } from "../widgets/format.js";
+import { hasCost, measureOf } from "../widgets/measure.js";
+import { budgetMeter, note, tile } from "../widgets/widgets.js";
 
 const PERIODS = { day: "today", month: "this month", total: "in all" };
 

@@ -1,14 +1,14 @@
 // A tenant's conversations, newest first.
 
-import { get, tenantPath } from "./api.js";
-import { h } from "./dom.js";
-import { firstCall } from "./first-call.js";
-import { compact, count, moment, plural, usd } from "./format.js";
-import { field, inlineForm } from "./forms.js";
-import { hasCost } from "./measure.js";
-import { go, link } from "./route.js";
-import { pagedTable } from "./table.js";
-import { badge, clipped, empty, heading, muted, note } from "./widgets.js";
+import { get, tenantPath } from "../shell/api.js";
+import { go, link } from "../shell/route.js";
+import { h } from "../widgets/dom.js";
+import { firstCall } from "../widgets/first-call.js";
+import { compact, count, moment, plural, usd } from "../widgets/format.js";
+import { field, inlineForm } from "../widgets/forms.js";
+import { hasCost } from "../widgets/measure.js";
+import { pagedTable } from "../widgets/table.js";
+import { badge, clipped, empty, heading, muted, note } from "../widgets/widgets.js";
 
 export async function conversationsView({ tenant, user, status }) {
   const fetchPage = (after) =>

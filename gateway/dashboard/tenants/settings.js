@@ -1,11 +1,11 @@
 // For the admin: one tenant's keys, limits and access.
 
-import { get, tenantPath, write } from "./api.js";
-import { h } from "./dom.js";
-import { checkbox, field, form } from "./forms.js";
+import { get, tenantPath, write } from "../shell/api.js";
+import { h } from "../widgets/dom.js";
+import { checkbox, field, form } from "../widgets/forms.js";
+import { card, heading, notify } from "../widgets/widgets.js";
 import { keysCard } from "./keys.js";
 import { limitFields, limitsIn } from "./limits.js";
-import { card, heading, notify } from "./widgets.js";
 
 export async function settingsView({ tenant }) {
   const [settings, keys] = await Promise.all([

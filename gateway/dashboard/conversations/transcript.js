@@ -1,10 +1,10 @@
 // The messages around the cut, with more to load in both directions.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { plural } from "./format.js";
+import { get } from "../shell/api.js";
+import { h } from "../widgets/dom.js";
+import { plural } from "../widgets/format.js";
+import { badge, card, empty, later, moreButton } from "../widgets/widgets.js";
 import { insert, message, textOf } from "./message.js";
-import { badge, card, empty, later, moreButton } from "./widgets.js";
 
 const PAGE = 50;
 const SHOWN_BEFORE_CUT = 2;

@@ -1,16 +1,16 @@
 // One tenant's usage: against its budgets now, then over a range of days.
 
-import { get, tenantPath } from "./api.js";
+import { get, tenantPath } from "../shell/api.js";
+import { h } from "../widgets/dom.js";
+import { firstCall } from "../widgets/first-call.js";
+import { measureOf } from "../widgets/measure.js";
+import { card, heading, later } from "../widgets/widgets.js";
 import { breakdownCard, csvButton } from "./breakdown.js";
 import { budgetTiles } from "./budgets.js";
 import { callsCard } from "./calls.js";
 import { chart } from "./chart.js";
-import { h } from "./dom.js";
-import { firstCall } from "./first-call.js";
-import { measureOf } from "./measure.js";
 import { rangePicker } from "./range.js";
 import { totalTiles } from "./totals.js";
-import { card, heading, later } from "./widgets.js";
 
 export async function spendView(params) {
   const { tenant, start, end } = params;

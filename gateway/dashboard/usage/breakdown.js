@@ -1,11 +1,11 @@
 // The models, end users or keys that used the most.
 
-import { downloadCsv, get } from "./api.js";
-import { h } from "./dom.js";
-import { count } from "./format.js";
-import { measureOf } from "./measure.js";
-import { table } from "./table.js";
-import { button, card, clipped, later, muted, note } from "./widgets.js";
+import { downloadCsv, get } from "../shell/api.js";
+import { h } from "../widgets/dom.js";
+import { count } from "../widgets/format.js";
+import { measureOf } from "../widgets/measure.js";
+import { table } from "../widgets/table.js";
+import { button, card, clipped, later, muted, note } from "../widgets/widgets.js";
 
 const SHOWN = 5;
 const LABELS = { model: "Model", user: "End user", key: "Key" };

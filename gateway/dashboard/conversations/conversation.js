@@ -1,12 +1,12 @@
 // One conversation: what its next turn would send, its transcript, and its details.
 
-import { get, tenantPath } from "./api.js";
+import { get, tenantPath } from "../shell/api.js";
+import { h } from "../widgets/dom.js";
+import { count, moment, usd } from "../widgets/format.js";
+import { hasCost } from "../widgets/measure.js";
+import { card, facts, heading, later, note } from "../widgets/widgets.js";
 import { contextCard, questionCard, reachOf } from "./context.js";
-import { h } from "./dom.js";
-import { count, moment, usd } from "./format.js";
-import { hasCost } from "./measure.js";
 import { replacedCard, transcript } from "./transcript.js";
-import { card, facts, heading, later, note } from "./widgets.js";
 
 export async function conversationView({ tenant, id }) {
   if (!id) throw new Error("The address names no conversation.");

@@ -1,10 +1,10 @@
 // The headline figures of a report, and what they leave out.
 
-import { h } from "./dom.js";
-import { compact, count, percent, plural, usd } from "./format.js";
-import { dialog } from "./forms.js";
-import { hasCost, tokensOf } from "./measure.js";
-import { badge, button, facts, note, tile } from "./widgets.js";
+import { h } from "../widgets/dom.js";
+import { compact, count, percent, plural, usd } from "../widgets/format.js";
+import { dialog } from "../widgets/forms.js";
+import { hasCost, tokensOf } from "../widgets/measure.js";
+import { badge, button, facts, note, tile } from "../widgets/widgets.js";
 
 export function totalTiles(totals) {
   const { requests, failed_requests, prompt_tokens, completion_tokens, cached_tokens } = totals;

@@ -1,12 +1,12 @@
 // The newest entries of the ledger.
 
-import { get, tenantPath } from "./api.js";
-import { h } from "./dom.js";
-import { callUsd, count, moment } from "./format.js";
-import { hasCost } from "./measure.js";
-import { link } from "./route.js";
-import { pagedTable } from "./table.js";
-import { badge, card, clipped, empty, later, muted } from "./widgets.js";
+import { get, tenantPath } from "../shell/api.js";
+import { link } from "../shell/route.js";
+import { h } from "../widgets/dom.js";
+import { callUsd, count, moment } from "../widgets/format.js";
+import { hasCost } from "../widgets/measure.js";
+import { pagedTable } from "../widgets/table.js";
+import { badge, card, clipped, empty, later, muted } from "../widgets/widgets.js";
 
 const TONES = { ok: "good", cancelled: "plain", broken: "warn", failed: "bad", lost: "bad" };
 

@@ -1,13 +1,13 @@
 // The bar at the top: where you are, and where you can go.
 
-import { h } from "./dom.js";
+import { h } from "../widgets/dom.js";
+import { button } from "../widgets/widgets.js";
 import { go, link } from "./route.js";
 import { endSession, isAdmin, session } from "./session.js";
 import { switchTheme } from "./theme.js";
-import { button } from "./widgets.js";
 
 export function header({ view, params: { tenant } }) {
-  const logo = h("img", { src: "/dashboard/logo.svg", alt: "", width: 26, height: 26 });
+  const logo = h("img", { src: "/dashboard/shell/logo.svg", alt: "", width: 26, height: 26 });
   return [
     h("div.place",
       h("a.brand", { href: "#", "aria-label": "Turnkeep" }, logo, h("span", "Turnkeep")),

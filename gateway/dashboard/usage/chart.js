@@ -1,8 +1,8 @@
 // A bar for each day, or for each month of a long range. Pointer or arrow keys read a bar out.
 
-import { fill, h } from "./dom.js";
-import { period, plural } from "./format.js";
-import { measureOf } from "./measure.js";
+import { fill, h } from "../widgets/dom.js";
+import { period, plural } from "../widgets/format.js";
+import { measureOf } from "../widgets/measure.js";
 import { addDays } from "./range.js";
 
 const MOST_DAYS = 93;

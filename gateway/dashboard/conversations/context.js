@@ -1,11 +1,11 @@
 // Answers "why did it forget?": which messages the next turn would carry, and the reason.
 
-import { get } from "./api.js";
-import { fill, h } from "./dom.js";
-import { count, plural } from "./format.js";
-import { field, form } from "./forms.js";
+import { get } from "../shell/api.js";
+import { fill, h } from "../widgets/dom.js";
+import { count, plural } from "../widgets/format.js";
+import { field, form } from "../widgets/forms.js";
+import { badge, card, note } from "../widgets/widgets.js";
 import { longText, textOf } from "./message.js";
-import { badge, card, note } from "./widgets.js";
 
 /** Where the next turn would begin, and how many earlier messages its summary would cover. */
 export function reachOf({ cut, tokens }) {

@@ -1,13 +1,13 @@
 // Lists, issues, changes and revokes a tenant's keys.
 
-import { tenantPath, write } from "./api.js";
-import { h } from "./dom.js";
-import { moment } from "./format.js";
-import { dialog, field, formDialog } from "./forms.js";
+import { tenantPath, write } from "../shell/api.js";
+import { reload } from "../shell/route.js";
+import { h } from "../widgets/dom.js";
+import { moment } from "../widgets/format.js";
+import { dialog, field, formDialog } from "../widgets/forms.js";
+import { table } from "../widgets/table.js";
+import { badge, button, card, clipped, empty, muted, note, notify } from "../widgets/widgets.js";
 import { describeLimits, limitFields, limitsIn } from "./limits.js";
-import { reload } from "./route.js";
-import { table } from "./table.js";
-import { badge, button, card, clipped, empty, muted, note, notify } from "./widgets.js";
 
 export function keysCard(tenant, keys) {
   const name = (key) => [

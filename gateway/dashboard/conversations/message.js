@@ -1,8 +1,8 @@
 // One message of a transcript.
 
-import { fill, h } from "./dom.js";
-import { callUsd, moment, plural } from "./format.js";
-import { badge, button, muted } from "./widgets.js";
+import { fill, h } from "../widgets/dom.js";
+import { callUsd, moment, plural } from "../widgets/format.js";
+import { badge, button, muted } from "../widgets/widgets.js";
 
 const FOLDED_LENGTH = 1200;
 

@@ -1,6 +1,6 @@
 // Calls the gateway's API, with the key in a header.
 
-import { h } from "./dom.js";
+import { h } from "../widgets/dom.js";
 import { reload, withQuery } from "./route.js";
 import { endSession, isAdmin, session } from "./session.js";
 

@@ -1,11 +1,11 @@
 // Asks for a key, and finds out whose it is.
 
+import { h } from "../widgets/dom.js";
+import { field, form } from "../widgets/forms.js";
+import { heading } from "../widgets/widgets.js";
 import { fetchWithKey } from "./api.js";
-import { h } from "./dom.js";
-import { field, form } from "./forms.js";
 import { reload } from "./route.js";
 import { beginSession } from "./session.js";
-import { heading } from "./widgets.js";
 
 export async function signInView() {
   const input = { name: "key", type: "password", required: true, autofocus: true };

@@ -1,19 +1,19 @@
 // The admin's overview: every tenant, the biggest spender first.
 
-import { get, write } from "./api.js";
-import { csvButton } from "./breakdown.js";
-import { fill, h } from "./dom.js";
-import { compact, count, plural, usd } from "./format.js";
-import { field, formDialog } from "./forms.js";
-import { limitFields, limitsIn } from "./limits.js";
-import { tokensOf } from "./measure.js";
-import { rangePicker } from "./range.js";
-import { go, link } from "./route.js";
-import { pagedTable } from "./table.js";
-import { totalTiles } from "./totals.js";
+import { get, write } from "../shell/api.js";
+import { go, link } from "../shell/route.js";
+import { csvButton } from "../usage/breakdown.js";
+import { rangePicker } from "../usage/range.js";
+import { totalTiles } from "../usage/totals.js";
+import { fill, h } from "../widgets/dom.js";
+import { compact, count, plural, usd } from "../widgets/format.js";
+import { field, formDialog } from "../widgets/forms.js";
+import { tokensOf } from "../widgets/measure.js";
+import { pagedTable } from "../widgets/table.js";
 import {
   badge, budgetMeter, button, card, clipped, empty, heading, muted, note,
-} from "./widgets.js";
+} from "../widgets/widgets.js";
+import { limitFields, limitsIn } from "./limits.js";
 
 const PAGE = 50;
 const UNUSED = { requests: 0, prompt_tokens: 0, completion_tokens: 0, cost_usd: 0, lost_usd: 0 };

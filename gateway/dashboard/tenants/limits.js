@@ -1,8 +1,8 @@
 // The limits that a tenant, a key or an end user can have, as form fields and as text.
 
-import { h } from "./dom.js";
-import { count, usd } from "./format.js";
-import { field } from "./forms.js";
+import { h } from "../widgets/dom.js";
+import { count, usd } from "../widgets/format.js";
+import { field } from "../widgets/forms.js";
 
 const LIMITS = [
   { name: "usd_per_day", label: "USD a day", unit: "a day" },
