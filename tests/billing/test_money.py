@@ -1,8 +1,9 @@
 """What a call costs, and where that is recorded."""
 
 import json
+import socket
 import threading
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -51,6 +52,7 @@ def test_counters_and_ledger(tenant, provider):
             )
         )
     )
+    began = datetime.now(UTC).date()
     reply = tenant.post("U", user="ann")
     expected = {
         "requests": 1,
@@ -61,7 +63,8 @@ def test_counters_and_ledger(tenant, provider):
         "cost_nano_usd": 10_700_000,
         "cost_usd": "0.010700000",
     }
-    today = datetime.now(UTC)
+    today = date.fromisoformat(tenant.ledger()[0]["day"])  # midnight may have passed since
+    assert began <= today <= datetime.now(UTC).date()
     for period in ("total", f"month:{today:%Y-%m}", f"day:{today:%Y-%m-%d}"):
         assert tenant.counters(period) == expected
     assert tenant.redis.sismember("gw:usage:tenants", tenant.id)
@@ -83,11 +86,18 @@ def test_counters_and_ledger(tenant, provider):
 
 
 def test_days_begin_in_the_billing_timezone(new_gateway, own_redis):
-    zone = "Pacific/Kiritimati" if datetime.now(UTC).hour >= 10 else "Pacific/Pago_Pago"
+    # Both are on another date than UTC from 10:00 to 11:00, so the choice leaves half an hour.
+    is_late = f"{datetime.now(UTC):%H:%M}" >= "10:30"
+    zone = "Pacific/Kiritimati" if is_late else "Pacific/Pago_Pago"
     tenant = Tenant(new_gateway(billing_timezone=zone), own_redis.client)
+    began = datetime.now(UTC)
     tenant.chat("U")
-    assert tenant.counters(f"day:{datetime.now(ZoneInfo(zone)):%Y-%m-%d}")["requests"] == 1
-    assert tenant.counters(f"day:{datetime.now(UTC):%Y-%m-%d}") == {}
+    day = tenant.ledger()[0]["day"]
+    assert day in {f"{at.astimezone(ZoneInfo(zone)):%Y-%m-%d}" for at in (began, datetime.now(UTC))}
+    assert tenant.counters(f"day:{day}")["requests"] == 1
+    assert list(tenant.redis.scan_iter(f"gw:usage:{{{tenant.id}}}:day:??????????")) == [
+        f"gw:usage:{{{tenant.id}}}:day:{day}"
+    ]
 
 
 def test_totals_stay_exact_past_what_a_double_holds(tenant, provider):
@@ -206,9 +216,11 @@ def test_a_client_that_leaves_just_before_the_usage(tenant, provider):
         f"data: {json.dumps(c)}\n\n" for c in (chunk({"content": "all"}), chunk(finish="stop"))
     )
     provider.then(Plan(stream=[together.encode(), gate, usage_chunk(70, 7)]))
-    with tenant.chat("U", stream=True) as stream:
-        next(stream)
-    tenant.get("models")  # lets the gateway notice
+    with _open_request(tenant, stream=True) as connection:
+        seen = b""
+        while b'"all"' not in seen:
+            seen += connection.recv(65536) or pytest.fail("The stream ended early.")
+        _leave(connection)
     gate.set()
     eventually(tenant.ledger)
     assert tenant.counters()["cost_nano_usd"] == 70 * 2000 + 7 * 10_000
@@ -218,15 +230,22 @@ def test_a_client_that_leaves_just_before_the_usage(tenant, provider):
 def test_a_plain_call_runs_to_its_end_without_its_client(tenant, provider):
     gate = threading.Event()
     provider.then(Plan(gate=gate))
-    with _open_request(tenant, stream=False):
+    with _open_request(tenant, stream=False) as connection:
         eventually(lambda: provider.received)
-    tenant.get("models")
+        _leave(connection)
     gate.set()
     eventually(tenant.ledger)
     assert (tenant.texts(), tenant.counters()["cost_nano_usd"]) == (
         ["U", "A1"],
         provider.billed_nano,
     )
+
+
+def _leave(connection):
+    """Returns once the gateway has noticed, and closed its own end."""
+    connection.shutdown(socket.SHUT_WR)
+    while connection.recv(65536):
+        pass
 
 
 def _open_request(tenant, stream):

@@ -1,10 +1,13 @@
 """A retry gets the first reply: one turn, one charge."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
+from gateway.store.scripts import script
 from tests.support.provider import Plan, chunk
 from tests.support.servers import eventually
 from tests.support.tenant import calls
@@ -52,10 +55,29 @@ def test_a_stream_is_replayed_as_a_stream(tenant, provider):
     assert len(provider.received) == 1
 
 
+@contextmanager
+def _until_a_retry_waits(tenant, gate):
+    """Opens the gate once Redis has told a second request that the first is still running."""
+    with tenant.redis.monitor() as monitor:
+        try:
+            yield
+            loads, deadline = 0, time.monotonic() + 20
+            while loads < 3:  # the first request loads once, and a waiting one again and again
+                assert time.monotonic() < deadline
+                command = monitor.next_command()["command"]
+                loads += script("load").sha in command and f"{{{tenant.id}}}" in command
+        finally:
+            gate.set()
+
+
 def test_the_sdk_times_out_and_retries_a_running_call(tenant, provider):
-    provider.then(Plan("slow", delay_s=1.5))
-    tenant.sdk = tenant.sdk.with_options(timeout=1, max_retries=5)
-    assert tenant.chat("U").choices[0].message.content == "slow"
+    gate = threading.Event()
+    provider.then(Plan("slow", gate=gate))
+    tenant.sdk = tenant.sdk.with_options(timeout=1, max_retries=20)
+    with ThreadPoolExecutor() as pool:
+        with _until_a_retry_waits(tenant, gate):
+            call = pool.submit(tenant.chat, "U")
+        assert call.result().choices[0].message.content == "slow"
     assert (tenant.texts(), len(provider.received)) == (["U", "slow"], 1)
 
 
@@ -65,8 +87,8 @@ def test_a_waiting_retry_runs_itself_if_the_first_fails(tenant, provider):
     with ThreadPoolExecutor() as pool:
         first = pool.submit(tenant.post, "U", headers=KEYED)
         eventually(lambda: provider.received)
-        second = pool.submit(tenant.post, "U", headers=KEYED)
-        gate.set()
+        with _until_a_retry_waits(tenant, gate):
+            second = pool.submit(tenant.post, "U", headers=KEYED)
     assert (first.result().status_code, second.result().status_code) == (500, 200)
     assert tenant.texts() == ["U", "A2"]
 
