@@ -107,11 +107,7 @@ class Metrics:
         folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
         if not folder:
             return generate_latest(self._registry)
-        for file in Path(folder).glob("gauge_livesum_*.db"):
-            try:
-                os.kill(pid := int(file.stem.rpartition("_")[2]), 0)
-            except ProcessLookupError:
-                mark_process_dead(pid)  # type: ignore[no-untyped-call]
+        _forget_dead_workers(Path(folder))
         summed = CollectorRegistry()
         MultiProcessCollector(summed)  # type: ignore[no-untyped-call]
         summed.register(self._on_disk)
@@ -127,6 +123,18 @@ class Metrics:
         if len(self._tenants) < MAX_TENANTS:
             self._tenants.add(name)
         return name if name in self._tenants else OTHER
+
+
+def _forget_dead_workers(folder: Path) -> None:
+    """uvicorn does not say when a worker dies, so their ids are read from the library's file names.
+
+    Those names are not public: pyproject.toml bounds the version, and a test checks them.
+    """
+    for file in folder.glob("gauge_livesum_*.db"):
+        try:
+            os.kill(pid := int(file.stem.rpartition("_")[2]), 0)
+        except ProcessLookupError:
+            mark_process_dead(pid)  # type: ignore[no-untyped-call]
 
 
 class _OnDisk(Collector):

@@ -187,6 +187,19 @@ def test_each_master_holds_its_own_tenants(cluster, on_cluster, provider):
         assert node.client.hget(f"gw:usage:{{{tenant.id}}}:total", "requests") == "1"
 
 
+def test_reads_work_while_a_cluster_refuses_writes(cluster, on_cluster, provider, stack):
+    tenant = Tenant(on_cluster, cluster.client)
+    tenant.chat("U1")
+    for node in cluster.nodes:
+        node.client.config_set("min-replicas-to-write", 1)
+        stack.callback(node.client.config_set, "min-replicas-to-write", 0)
+    assert tenant.post("U2").status_code == 503
+    assert tenant.texts() == ["U1", "A1"]
+    for path in ("/readyz", "/v1/usage", "/v1/usage/calls", "/v1/conversations"):
+        assert tenant.http.get(path).status_code == 200, path
+    assert on_cluster.admin.get(f"{tenant.admin_path}/keys").status_code == 200
+
+
 def test_a_tenant_waits_while_its_slot_moves(cluster, on_cluster, provider):
     tenant = Tenant(on_cluster, cluster.client)
     source, slot = cluster.master_of(tenant.id), cluster.client.keyslot(tenant.id)
@@ -274,6 +287,7 @@ def test_tls_and_the_documented_acl_user(new_gateway, stack, provider, tmp_path,
         flow(lambda **given: Tenant(gateway, server.client, **given), provider)
     assert server.client.execute_command("ACL", "LOG") == []
     assert '"level":"error"' not in gateway.log
+    assert "does not let this user read `appendfsync`" in gateway.log
 
     untrusted = tls_url(port, certificate).replace(f"ssl_ca_certs={certificate}&", "")
     assert not is_reachable(settings.Redis(url=untrusted))

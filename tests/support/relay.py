@@ -1,4 +1,4 @@
-"""A TCP relay on loopback, between a gateway and its Redis, that can lose a reply."""
+"""A TCP relay on loopback, between a gateway and its Redis, that can lose or slow a reply."""
 
 import socket
 import threading
@@ -10,6 +10,7 @@ class Relay:
         self.target_port = target_port  # for new connections, like a DNS name that moves
         self.lose_reply_to = None  # the next request that holds these bytes
         self.lost = []
+        self.rewrite = lambda reply: reply  # sees each piece of a reply, and may take its time
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._port = self._listener.getsockname()[1]
         self.url = f"redis://127.0.0.1:{self._port}/0"
@@ -37,7 +38,7 @@ class Relay:
     def _reply(self, server, client, doomed):
         with suppress(OSError):
             while (reply := server.recv(65536)) and not doomed.is_set():
-                client.sendall(reply)
+                client.sendall(self.rewrite(reply))
             if reply:
                 self.lost.append(reply)
             client.shutdown(socket.SHUT_RDWR)
