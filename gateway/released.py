@@ -11,7 +11,10 @@ from typing import Any
 # A module under `gateway.core`, and the modules under `gateway` that have its names now.
 _MOVED = {
     "ask": ["core.request", "formats.reading"],
+    "exported": ["manage.exported"],
     "items": ["formats.responses.items"],
+    "recall": ["history.quotation"],
+    "reconcile": ["history.reconcile"],
     "render": ["formats.chat.prompt"],
     "replay": ["formats.responses.prompt"],
     "replies": [],

@@ -14,7 +14,7 @@ from gateway.billing.limits import (
 )
 from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.formats.table import CONVERSING, FORMATS
-from gateway.store.spend import Admission, Budget, Rate
+from gateway.store.spend import Admission, Budget, RateLimit
 from gateway.store.store import Store
 
 __all__ = ["Hold", "admit", "give_back", "limits_of"]
@@ -24,7 +24,7 @@ __all__ = ["Hold", "admit", "give_back", "limits_of"]
 class Hold:
     allowance: int | None  # the reply's length, if the gateway has to set it
     watched: list[Budget]  # those that the webhook is told about
-    rate_limits: list[Rate]
+    rate_limits: list[RateLimit]
     headers: dict[str, str]
 
 

@@ -8,7 +8,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.periods import dollar_limits
 from gateway.core.settings import Limits
 from gateway.core.tenants import Caller
-from gateway.store.spend import Budget, Rate, Scope, Verdict
+from gateway.store.spend import Budget, RateLimit, Scope, Verdict
 
 LEAST_ALLOWANCE = 16  # the Responses API takes no less
 _OWNERS = {"tenant": "This tenant", "user": "This end user", "key": "This key"}
@@ -32,20 +32,22 @@ def budgets_for(call: Call) -> list[Budget]:
     ]
 
 
-def rate_limits_for(call: Call) -> list[Rate]:
-    request, found = call.turn.request, list[Rate]()
+def rate_limits_for(call: Call) -> list[RateLimit]:
+    request, found = call.turn.request, list[RateLimit]()
     for scope, name, limits in limits_of(call.turn.caller, call.payer.user):
         if most := limits.requests_per_minute:
             # A fallback is part of the same request.
             bucket = f"requests:{scope}:{handle_of(name)}"
-            found.append(Rate(bucket, most, int(not call.number), scope, "requests"))
+            found.append(RateLimit(bucket, most, int(not call.number), scope, "requests"))
         if most := limits.tokens_per_minute:
             tokens = call.prompt.tokens + (request.max_output or 0) * request.choices
-            found.append(Rate(f"tokens:{scope}:{handle_of(name)}", most, tokens, scope, "tokens"))
+            found.append(
+                RateLimit(f"tokens:{scope}:{handle_of(name)}", most, tokens, scope, "tokens")
+            )
     return [] if request.is_summary else found
 
 
-def rate_headers(limits: list[Rate], levels: list[int]) -> dict[str, str]:
+def rate_headers(limits: list[RateLimit], levels: list[int]) -> dict[str, str]:
     """For requests and for tokens, the limit with the least left."""
     headers = {}
     standing = zip(limits, levels, strict=False)
@@ -56,7 +58,7 @@ def rate_headers(limits: list[Rate], levels: list[int]) -> dict[str, str]:
     return headers
 
 
-def refusal(verdict: Verdict, budgets: list[Budget], limits: list[Rate]) -> GatewayError:
+def refusal(verdict: Verdict, budgets: list[Budget], limits: list[RateLimit]) -> GatewayError:
     if verdict.outcome == "limited":
         limit = limits[verdict.culprit]
         message = f"{_OWNERS[limit.scope]} may use {limit.per_minute:,} {limit.unit} per minute."

@@ -40,11 +40,18 @@ class SummaryOrder(msgspec.Struct, array_like=True, frozen=True):
     key_id: str
 
 
+class SummaryPause(msgspec.Struct, array_like=True, frozen=True):
+    """After summaries that came back empty, none is asked for until the conversation has grown."""
+
+    misses: int = 0
+    until_length: int = 0
+
+
 class SavedResponse(msgspec.Struct):
     """A response without its input and output, which are records of its conversation."""
 
     request_id: str
-    inherited: int  # records copied from the conversation that it branched from
+    inherited: int  # in format 1, a fork's copied records, which its position comes before
     asked: int
     answered: int
     pinned: list[Record]
@@ -73,13 +80,17 @@ class Conversation(msgspec.Struct, kw_only=True):
     summary: Summary = Summary()
     summarised: int = 0
     summary_order: SummaryOrder | None = None
+    summary_pause: SummaryPause = SummaryPause()
     indexed: int = 0
     unindexed: int = 0  # replaced messages already taken out of the recall index
     replaced: int = 0
+    widest: int = 0  # the bytes of its largest record; 0 if that is not known
+    lasting: list[int] = []  # the positions of messages that outlive the cut
 
     def is_open_to(self, user: str) -> bool:
         """Once bound to an end user, it is closed to requests that name another."""
-        return not user or self.user in ("", user)
+        is_anothers = self.id.startswith(USER_NAMESPACE) and self.id != USER_NAMESPACE + user
+        return not user or (self.user in ("", user) and not is_anothers)
 
     def check_user(self, user: str) -> None:
         if not self.is_open_to(user):

@@ -1,16 +1,17 @@
 """A conversation as one line of an export."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from msgspec import Meta
 
-from gateway.core.conversation import Cut, Kind, SavedResponse, Status, Summary, checked_id
-from gateway.core.errors import invalid
+from gateway.core.conversation import Cut, Kind, SavedResponse, Status, Summary
 from gateway.core.jsontext import Json
 from gateway.core.messages import Api, Role
 from gateway.core.settings import Count
-from gateway.core.shapes import check_items, check_messages
+
+if TYPE_CHECKING:  # TEMPORARY, until cli/ imports it from there
+    from gateway.manage.exported import check_exported as check_exported
 
 EXPORT_FORMAT = 1
 MAX_LINE_MB = 512
@@ -30,6 +31,7 @@ class ExportedMessage(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=
     request_id: str = ""
     model: str = ""
     incomplete: bool = False
+    earlier: tuple[Count, ...] = ()  # the copies that it revised, by position in `replaced`
     # All that is left of a deleted message
     role: Role | None = None
     digest: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")] | None = None
@@ -59,22 +61,3 @@ class Exported(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     messages: list[ExportedMessage]
     replaced: list[ExportedMessage] = []
     responses: dict[str, ExportedResponse] = {}
-
-
-def check_exported(exported: Exported) -> None:
-    if exported.format > EXPORT_FORMAT:
-        raise invalid(
-            "format", f"{exported.format} is newer than this gateway reads. Upgrade Turnkeep."
-        )
-    checked_id(exported.id, "id")
-    if exported.user:
-        checked_id(exported.user, "user")
-    if not 0 <= exported.cut.position <= len(exported.messages) or exported.summarised > len(
-        exported.messages
-    ):
-        raise invalid("cut", "the cut and the summary must lie within the messages")
-    for part in ("pinned", "messages", "replaced"):
-        for index, entry in enumerate(getattr(exported, part)):
-            if not entry.origin and (entry.message or not entry.digest or part == "pinned"):
-                check_one = check_messages if entry.api == "chat" else check_items
-                check_one([entry.message], part, 1, first_index=index)

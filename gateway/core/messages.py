@@ -15,6 +15,8 @@ from gateway.core.jsontext import Json, as_object, objects_in
 
 Api = Literal["chat", "responses"]
 Role = Literal["system", "user", "assistant", "tool"]
+Path = tuple[str | int, ...]
+Reference = tuple[Path, tuple[str, ...]]  # a value's place, and the stored pieces of its JSON
 
 TEXT_PARTS = ("text", "input_text", "output_text")
 CALL_ITEMS = ("function_call", "custom_tool_call")
@@ -39,6 +41,8 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     request_id: str = ""
     model: str = ""
     incomplete: bool = False
+    media: tuple[Reference, ...] = ()  # where `message` is abridged, for as long as it is
+    earlier: tuple[int, ...] = ()  # the copies that it revised, by position among the replaced
 
     @property
     def silent(self) -> bool:

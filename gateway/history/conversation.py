@@ -14,8 +14,9 @@ from gateway.history.lineage import Lineage, unnamed_thread
 from gateway.history.named import named_thread
 from gateway.history.prompt import build_prompt
 from gateway.history.source import Change, NoHistory, Source
-from gateway.history.thread import Thread
+from gateway.history.thread import Thread, reach_back
 from gateway.history.writes import change_by
+from gateway.store.codec import user_handle
 from gateway.store.store import Store
 from gateway.store.turns import Loaded, Loading
 from gateway.upstream.result import Result
@@ -60,7 +61,7 @@ def loading_for(turn: Turn, lineage: Lineage) -> Loading | None:
         return None
     if not (lineage.parent or lineage.seen or FORMATS[request.endpoint].keeps_replies):
         return None  # a one-off, of which no text is kept
-    loading = Loading(handle=handle_of(lineage.parent), mark="", lease_ms=0)
+    loading = Loading(handle=handle_of(lineage.parent), user_handle=user_handle(request.user))
     loading.from_summary = turn.settings.strategy == "summary"
     if request.mode != "read":
         loading.min_ttl_ms = min(HOUR_MS, lifetime_ms(turn.settings, "unnamed") or HOUR_MS)
@@ -85,8 +86,10 @@ async def in_conversation(
         thread = await unnamed_thread(store, turn, lineage, loaded)
     await count_records(thread.asked, turn.count)
     wire = CONVERSING[turn.request.endpoint]
-    if not thread.is_whole and wire.ends_in_stray_result(thread.records):
-        raise invalid(wire.input_field, "the last tool result answers no open tool call")
+    while not thread.is_whole and wire.ends_in_stray_result(thread.records):
+        if not thread.start or any(record.role == "user" for record in thread.records):
+            raise invalid(wire.input_field, "the last tool result answers no open tool call")
+        thread = await reach_back(store, turn.caller.tenant, thread, 0)
     if not (thread.records or thread.pinned or thread.start):
         raise invalid(wire.input_field, "is required, since the conversation is empty")
     return InConversation(store, turn, thread, lineage, loaded.at_us)

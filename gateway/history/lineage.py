@@ -12,11 +12,14 @@ from gateway.core.conversation import Conversation, Cut, handle_of
 from gateway.core.errors import GatewayError, not_found
 from gateway.core.messages import Record, chain
 from gateway.core.turn import Turn
+from gateway.formats.records import title_of
 from gateway.formats.table import FORMATS
 from gateway.history.thread import Thread, continued
 from gateway.store.conversations import new_conversation_id
 from gateway.store.store import Store
 from gateway.store.turns import Loaded, Seen
+
+_TITLED_BY = 16  # the first question is among this many messages
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +38,7 @@ async def find_lineage(store: Store, turn: Turn) -> Lineage:
     if request.conversation:
         return Lineage(request.conversation)
     if request.previous_response:
-        found = await store.responses.find(tenant, request.previous_response)
+        found = await store.responses.find(tenant, request.previous_response, whole=False)
         if not found or not found.conversation.is_open_to(request.user):
             raise _no_previous_response(turn)
         found.conversation.check_active()
@@ -67,10 +70,8 @@ async def unnamed_thread(store: Store, turn: Turn, lineage: Lineage, loaded: Loa
         and (parent.kind != "named" and parent.status == "active")
     ):
         return replace(continued(parent, pinned, loaded.tail, asked), is_exclusive=True)
-    if parent:
-        opening = await store.conversations.records(turn.caller.tenant, parent, 0, at)
-        if len(opening) == at and (not lineage.head or chain(opening) == lineage.head):
-            return _fork(parent, pinned, opening, asked)
+    if parent and (fork := await _fork(store, turn, parent, lineage, pinned, asked)):
+        return fork
     if not seen:
         raise _no_previous_response(turn)
     # The request resent a reply that the gateway served but did not store.
@@ -87,18 +88,36 @@ def one_off(turn: Turn, *, stored: bool) -> Thread:
     return replace(thread, is_whole=True, is_kept=stored)
 
 
-def _fork(
-    parent: Conversation, pinned: list[Record], opening: list[Record], asked: list[Record]
-) -> Thread:
-    inherited = [msgspec.structs.replace(record, cost_nano_usd=0) for record in opening]
-    conversation, fields = _new_conversation(), {}
+async def _fork(
+    store: Store,
+    turn: Turn,
+    parent: Conversation,
+    lineage: Lineage,
+    pinned: list[Record],
+    asked: list[Record],
+) -> Thread | None:
+    """None if the parent no longer opens as it did. The commit copies that opening."""
+    at, head, tokens, tail = lineage.length, "", 0, list[Record]()
+    if parent.length < at:
+        return None
+    async for tail in store.conversations.pages(turn.caller.tenant, parent, 0, at):
+        head = lineage.head and chain(tail, head)
+        tokens += sum(record.tokens for record in tail)
+    if head != lineage.head:
+        return None
+    conversation, fields = _new_conversation(), dict[str, object]()
     conversation.user = parent.user
-    conversation.cut = parent.cut if parent.cut.position < len(opening) else Cut()
-    if 0 < parent.summarised <= len(opening):
+    conversation.cut = parent.cut if parent.cut.position < at else Cut()
+    if 0 < parent.summarised <= at:
         conversation.summary, conversation.summarised = parent.summary, parent.summarised
         fields = {"summary": parent.summary, "summarised": parent.summarised}
-    thread = continued(conversation, pinned, [], asked)
-    return replace(thread, records=inherited + asked, inherited=inherited, fields=fields)
+    opening = await store.conversations.records(turn.caller.tenant, parent, 0, min(at, _TITLED_BY))
+    if title := title_of(opening):
+        fields["title"] = title
+    start = at - len(tail)
+    return Thread(
+        conversation, pinned, tail + asked, start, at, tokens, asked, parent=parent, fields=fields
+    )
 
 
 def _new_conversation() -> Conversation:

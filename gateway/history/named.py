@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from gateway.core.conversation import Conversation
 from gateway.core.messages import chain
-from gateway.core.reconcile import reconcile, reconcile_by_hash
 from gateway.core.turn import Turn
 from gateway.formats.records import title_of
 from gateway.history.lineage import one_off
+from gateway.history.reconcile import reconcile, reconcile_by_hash
 from gateway.history.thread import Thread, continued, reach_back
 from gateway.store.store import Store
 from gateway.store.turns import Loaded

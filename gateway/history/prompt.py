@@ -40,7 +40,7 @@ async def build_prompt(
     dropped = first + len(rounds)
     draft = Draft(
         thread.pinned,
-        sent,
+        await store.conversations.whole(turn.caller.tenant, thread.home, sent),
         summary=SUMMARY_HEADING + thread.summary.text if summary else "",
         quotation=quotation,
         is_as_sent=thread.is_whole and len(sent) == len(records),

@@ -3,8 +3,9 @@
 import asyncio
 
 from gateway.core.conversation import handle_of
-from gateway.core.recall import POSTING, Postings, best_first, postings_of, query_of, quote, rank
+from gateway.core.recall import POSTING, Postings, query_of, rank
 from gateway.core.turn import Turn
+from gateway.history.quotation import best_first, postings_of, quote
 from gateway.history.thread import Thread
 from gateway.store.store import Store
 
@@ -20,12 +21,12 @@ async def recall(
     query = query_of(question)
     if not query or not (first or user):
         return ""
-    handle = handle_of(thread.conversation.id)
+    handle = handle_of(thread.home.id)
     ends, postings = await store.index.search(tenant, handle, user, query)
     indexed = min(ends.get(handle, 0), thread.keep)
     ends[handle] = thread.start + len(thread.records)
     messages, ends[handle] = sum(ends.values()), first
-    if thread.is_rewinding:
+    if thread.keep < thread.home.length:
         _keep_before(postings, handle, indexed)
 
     # A transcript that has just arrived is searched here, since the index has yet to see it.

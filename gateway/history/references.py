@@ -49,6 +49,7 @@ async def _stored(
         tenant, handle, position, position + 1
     )
     if conversation and records and conversation.is_open_to(user):
+        records = await store.conversations.whole(tenant, conversation, records)
         for item in items_of(records[0], position, keep_id=not place):
             if item["id"] == item_id:
                 return item if place else records[0].message

@@ -8,7 +8,7 @@ from gateway.billing.charge import Charge
 from gateway.core.conversation import handle_of
 from gateway.core.messages import Record
 from gateway.core.turn import Draft, Overflow, Prompt, Turn
-from gateway.store.commits import SeenWrite, SummaryWrite, TurnWrite
+from gateway.store.writes import SeenWrite, SummaryWrite, TurnWrite
 from gateway.upstream.result import Result
 from gateway.upstream.routes import Route
 

@@ -14,9 +14,9 @@ from gateway.core.messages import Record
 from gateway.formats.records import readable, record_of, text_in
 from gateway.history.prompt import SUMMARY_HEADING
 from gateway.history.source import Change, NoHistory
-from gateway.store.commits import SummaryWrite
 from gateway.store.store import Store
 from gateway.store.turns import PAGE
+from gateway.store.writes import SummaryWrite
 from gateway.upstream.result import Result
 
 _MOST_TOKENS_PER_PIECE = 32_000

@@ -19,12 +19,17 @@ class Thread:
     kept_tokens: int
     asked: list[Record]  # the request's new records
     kept_head: str = ""
-    inherited: list[Record] = field(default_factory=list)
+    parent: Conversation | None = None  # of a fork, which has no messages of its own yet
     fields: dict[str, Any] = field(default_factory=dict)  # of the conversation, to be stored
     is_anchored: bool = False
     is_exclusive: bool = False
     is_whole: bool = False  # it continues nothing, so only the model's window bounds it
     is_kept: bool = True
+
+    @property
+    def home(self) -> Conversation:
+        """Where its stored records are."""
+        return self.parent or self.conversation
 
     @property
     def is_rewinding(self) -> bool:
@@ -42,7 +47,7 @@ class Thread:
 
     @property
     def total_tokens(self) -> int:
-        return self.kept_tokens + sum(record.tokens for record in self.inherited + self.asked)
+        return self.kept_tokens + sum(record.tokens for record in self.asked)
 
     def changed_fields(self) -> dict[str, Any]:
         stored = self.conversation.pinned
@@ -61,5 +66,5 @@ def continued(
 async def reach_back(store: Store, tenant: str, thread: Thread, floor: int) -> Thread:
     """With older records, about as many as are at hand, but none before `floor`."""
     start = max(floor, thread.start - max(PAGE, len(thread.records)))
-    older = await store.conversations.records(tenant, thread.conversation, start, thread.start)
+    older = await store.conversations.records(tenant, thread.home, start, thread.start)
     return replace(thread, records=older + thread.records, start=start)

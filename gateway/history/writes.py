@@ -15,10 +15,9 @@ from gateway.formats.table import FORMATS
 from gateway.history.lineage import Lineage, exchange_hash
 from gateway.history.source import Change
 from gateway.history.thread import Thread
-from gateway.store.codec import encode_fields
-from gateway.store.commits import SeenWrite, TurnWrite
-from gateway.store.responses import item_ids
+from gateway.store.codec import encode_fields, item_ids
 from gateway.store.turns import Seen
+from gateway.store.writes import SeenWrite, TurnWrite
 from gateway.upstream.result import Result
 from gateway.worker.tokenizer import count_records
 
@@ -39,12 +38,12 @@ async def change_by(
         return Change(*state, seen=seen)
     keeps_reply = FORMATS[request.endpoint].keeps_replies
     kind = "named" if request.conversation else "responses" if keeps_reply else conversation.kind
-    records = [*thread.inherited, *thread.asked, *replies]
+    records = [*thread.asked, *replies]
     write = turn_write(thread, kind, call.payer.user, call.turn.caller.history, records)
     _add_cut(write, call, thread)
     if keeps_reply and request.store:
         _add_response(write, call.turn, result.reply.document, thread, len(replies))
-    parent = handle_of(lineage.parent) if thread.inherited else ""
+    parent = handle_of(lineage.parent) if thread.parent else ""
     return Change(*state, tuple(records), write, seen=seen, parent=parent)
 
 
@@ -74,7 +73,8 @@ def turn_write(
         ttl_ms=lifetime_ms(settings, kind),
         length=conversation.length,
         rewinds=conversation.rewinds,
-        keep=thread.keep,
+        edits=conversation.edits,
+        keep=min(thread.keep, conversation.length),
         kept_head=thread.kept_head,
         kept_tokens=thread.kept_tokens,
         asked=len(thread.asked),
@@ -86,6 +86,8 @@ def turn_write(
         item_ids=item_ids(records),
         item_ttl_ms=lifetime_ms(settings, "responses"),
     )
+    if thread.parent:
+        write.inherited, write.parent_rewinds = thread.keep, thread.parent.rewinds
     if settings.recall_tokens or (thread.is_rewinding and conversation.indexed):
         write.jobs.append(f"index {handle_of(conversation.id)}")
     return write
@@ -112,7 +114,7 @@ def _add_cut(write: TurnWrite, call: Call, thread: Thread) -> None:
 
 def _add_response(write: TurnWrite, turn: Turn, reply: Json, thread: Thread, answered: int) -> None:
     document = {name: value for name, value in reply.items() if name != "output"}
-    sizes = (len(thread.inherited), len(thread.asked), answered)
+    sizes = (0, len(thread.asked), answered)
     saved = SavedResponse(turn.request.request_id, *sizes, thread.pinned, document)
     write.response_id, write.response = document["id"], encode(saved).decode()
 

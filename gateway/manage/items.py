@@ -4,24 +4,28 @@ from collections.abc import AsyncIterator
 from typing import Literal
 
 from gateway.core.conversation import Conversation, handle_of
-from gateway.core.errors import not_found
-from gateway.core.jsontext import Json
+from gateway.core.errors import invalid, not_found
+from gateway.core.jsontext import Json, encode
 from gateway.core.messages import Record, split_pinned
-from gateway.core.shapes import check_items
 from gateway.core.tenants import Caller
 from gateway.formats.records import record_of
 from gateway.formats.responses.items import PINNED, ItemPlace, items_of, place_in
+from gateway.formats.table import CONVERSING
 from gateway.history.references import resolved
 from gateway.history.thread import continued
 from gateway.history.writes import turn_write
 from gateway.manage.views import MessageView, Page, message_view, page_of
 from gateway.store.codec import encode_fields, user_handle
-from gateway.store.commits import TextWrite
-from gateway.store.conversations import Part
+from gateway.store.pages import Part
+from gateway.store.pieces import names_of
+from gateway.store.writes import TextWrite
 from gateway.worker.services import Services
 from gateway.worker.tokenizer import count_records
 
 Order = Literal["asc", "desc"]
+
+_MOST_PINNED_MB = 8  # every read of the conversation carries them, and no model takes more
+_MOST_PIECES = 1000  # about 256 MB of media, after which a page ends early
 
 
 class Items:
@@ -32,13 +36,15 @@ class Items:
         self._tenant = caller.tenant
         self._conversation = conversation
         self._handle = handle_of(conversation.id)
+        self._pieces_read = 0
 
     async def add(self, given: object, loaded_us: int, **fields: object) -> list[Json]:
         """Also stores the conversation, if it is new. System messages that open it are pinned."""
         conversation, store = self._conversation, self._store
         conversation.check_active()
         most = self._services.config.server.max_messages
-        items = check_items(given, "items", most) if given or conversation.created_us else []
+        check = CONVERSING["responses"].check
+        items = check(given, "items", most) if given or conversation.created_us else []
         items = await resolved(
             store, self._tenant, items, conversation.id, conversation.user, "items"
         )
@@ -46,14 +52,14 @@ class Items:
         await count_records(records, self._services.tokenizer.count)
         pinned, rest = ([], records) if conversation.length else split_pinned(records)
         thread = continued(conversation, conversation.pinned + pinned, [], [])
+        if pinned and len(encode(thread.pinned)) > _MOST_PINNED_MB * 2**20:
+            raise invalid("items", f"the opening system messages pass {_MOST_PINNED_MB} MB")
         turn = turn_write(thread, "named", conversation.user, self._caller.history, rest)
         turn.fields += encode_fields(**fields)
         turn.repeats_allowed = True
         state = (str(conversation.created_us), str(loaded_us))
-        write = TextWrite(
-            self._handle, user_handle(conversation.user), *state, "", {}, "0", "0", turn
-        )
-        start = await store.conversations.add(self._tenant, write, rest)
+        write = TextWrite(self._handle, user_handle(conversation.user), *state, "", {}, "0", "0")
+        start = await store.conversations.add(self._tenant, write, turn, rest)
         for job in turn.jobs:
             self._services.start_job(self._tenant, job)
         added = [
@@ -83,7 +89,7 @@ class Items:
         async for position, _, items in self._walk(start, order, most, "messages"):
             fresh = [item for part, item in enumerate(items) if is_past_cursor(position, part)]
             found += fresh if is_ascending else fresh[::-1]
-            if len(found) > most:
+            if len(found) > (most := self._page_size(most, len(found))):
                 break
         found += [] if is_ascending else pinned[::-1]
         return page_of(found, [item["id"] for item in found], most)
@@ -100,12 +106,15 @@ class Items:
             found += [
                 message_view(self._caller, record, position, item["id"]) for item in items[:1]
             ]
-            if len(found) > most:
+            if len(found) > (most := self._page_size(most, len(found))):
                 break
         return page_of(found, [view.id for view in found], most)
 
+    def _page_size(self, most: int, found: int) -> int:
+        return min(most, max(1, found - 1)) if self._pieces_read > _MOST_PIECES else most
+
     async def get(self, item_id: str) -> Json:
-        return (await self._find(item_id))[2]
+        return (await self._find(item_id, whole=True))[2]
 
     async def delete(self, item_id: str) -> None:
         """Deletes the whole message, if it was a chat message of several items."""
@@ -136,6 +145,12 @@ class Items:
         read = self._store.conversations.records
         return await read(self._tenant, self._conversation, position, position + 1)
 
+    async def _whole(self, record: Record) -> Record:
+        self._pieces_read += len(names_of([record]))
+        return (await self._store.conversations.whole(self._tenant, self._conversation, [record]))[
+            0
+        ]
+
     async def _cursor(self, item_id: str, is_ascending: bool) -> tuple[int, int]:
         place = await self._place(item_id, "after")
         if place.position != PINNED:
@@ -145,7 +160,7 @@ class Items:
         parts = [part for part, record in pinned if record.digest.startswith(place.digest)]
         return -1, max(parts, default=-1 if is_ascending else place.part)
 
-    async def _find(self, item_id: str) -> tuple[ItemPlace, Record, Json]:
+    async def _find(self, item_id: str, whole: bool = False) -> tuple[ItemPlace, Record, Json]:
         place = await self._place(item_id)
         if place.position == PINNED:
             pinned = self._conversation.pinned
@@ -153,7 +168,8 @@ class Items:
             if records:
                 return place, records[0], items_of(records[0], PINNED, False, place.part)[0]
         else:
-            for record in await self._record_at(place.position):
+            for stored in await self._record_at(place.position):
+                record = await self._whole(stored) if whole else stored
                 for item in items_of(record, place.position, keep_id=not place.digest):
                     if item["id"] == item_id:
                         return place, record, item
@@ -193,7 +209,7 @@ class Items:
                 (await self._store.responses.positions_of(self._tenant, self._handle, ids)).values()
             )
             for position in batch:
-                record = records[position - first]
+                record = await self._whole(records[position - first])
                 yield position, record, items_of(record, position, keep_id=position in owners)
 
 

@@ -1,56 +1,88 @@
 """Conversations as JSON Lines, one to a line, and back."""
 
+import logging
 import time
 from collections.abc import AsyncIterator
 
 import msgspec
 
-from gateway.core.conversation import (
-    Conversation,
-    handle_of,
-)
-from gateway.core.exported import Exported, ExportedMessage, ExportedResponse, check_exported
-from gateway.core.messages import Record, chain, record_of, title_of
+from gateway.core.conversation import Conversation, handle_of
+from gateway.core.errors import GatewayError
+from gateway.core.exported import Exported, ExportedMessage, ExportedResponse
+from gateway.core.messages import Record, split_pinned
 from gateway.core.policy import lifetime_ms
 from gateway.core.tenants import Caller
-from gateway.store.conversations import ConversationChanged
+from gateway.formats.records import outlives_cut, record_of, title_of
+from gateway.manage.exported import Line
+from gateway.store.pages import DAMAGED, ConversationChanged, Part
+from gateway.store.staging import Staging
+from gateway.store.store import Store
 from gateway.worker.services import Services
 from gateway.worker.tokenizer import count_records
+
+log = logging.getLogger("gateway")
+
+IMPORTED = "import"  # the origin of a reply that some other program got
 
 _SAME_FIELDS = [
     name
     for name in Exported.__struct_fields__[1:]
     if name not in ("pinned", "messages", "replaced", "responses")
 ]
-_SAME_MESSAGE_FIELDS = ("at_ms", "cost_nano_usd", "origin", "request_id", "model", "incomplete")
+_SAME_MESSAGE_FIELDS = (
+    "at_ms", "cost_nano_usd", "origin", "request_id", "model", "incomplete", "earlier",
+)  # fmt: skip
+
+_encode = msgspec.json.encode
 
 
 async def export(services: Services, tenant: str, user: str) -> AsyncIterator[bytes]:
-    conversations = services.store.conversations
-    async for listed in conversations.each(tenant, user):
-        conversation: Conversation | None = listed
-        while conversation:
-            try:
-                yield msgspec.json.encode(await _exported(services, tenant, conversation)) + b"\n"
-                break
-            except ConversationChanged:
-                conversation = (await conversations.read(tenant, handle_of(listed.id))).conversation
+    async for listed in services.store.conversations.each(tenant, user):
+        for chunk in await export_line(services.store, tenant, listed):
+            yield chunk
 
 
-async def _exported(services: Services, tenant: str, conversation: Conversation) -> Exported:
-    store = services.store
-    messages = await store.conversations.records(tenant, conversation, 0, conversation.length)
-    replaced = await store.conversations.records(
-        tenant, conversation, 0, conversation.replaced, "replaced"
-    )
-    responses = await store.responses.all_of(tenant, conversation)
-    return Exported(
-        pinned=list(map(_exported_message, conversation.pinned)),
-        messages=list(map(_exported_message, messages)),
-        replaced=list(map(_exported_message, replaced)),
-        responses={id_: ExportedResponse(*placed) for id_, placed in sorted(responses.items())},
-        **{name: getattr(conversation, name) for name in _SAME_FIELDS},
-    )
+async def export_line(store: Store, tenant: str, listed: Conversation) -> list[bytes]:
+    """In chunks, all of one state of the conversation. None if it has been deleted."""
+    conversation: Conversation | None = listed
+    while conversation:
+        try:
+            return [chunk async for chunk in _chunks(store, tenant, conversation)]
+        except ConversationChanged:
+            conversation = (
+                await store.conversations.read(tenant, handle_of(listed.id))
+            ).conversation
+        except GatewayError as error:
+            if error.code != DAMAGED:
+                raise
+            log.warning("An export for %s leaves out %r. %s", tenant, listed.id, error.message)
+            break
+    return []
+
+
+async def _chunks(store: Store, tenant: str, conversation: Conversation) -> AsyncIterator[bytes]:
+    fields = {name: getattr(conversation, name) for name in _SAME_FIELDS}
+    pinned = list(map(_exported_message, conversation.pinned))
+    opening = _encode(Exported(pinned=pinned, messages=[], **fields))
+    yield opening[: opening.rindex(b',"messages":')]
+    parts: dict[Part, int] = {"messages": conversation.length, "replaced": conversation.replaced}
+    for part, length in parts.items():
+        yield b',"%s":[' % part.encode()
+        comma = b""
+        async for page in store.conversations.pages(tenant, conversation, 0, length, part):
+            for records in [[record] for record in page] if any(r.media for r in page) else [page]:
+                whole = await store.conversations.whole(tenant, conversation, records)
+                yield comma + _encode(list(map(_exported_message, whole)))[1:-1]
+                comma = b","
+        yield b"]"
+    responses = {
+        id_: _encode(ExportedResponse(*placed))
+        async for id_, placed in store.responses.each(tenant, conversation)
+    }
+    yield b',"responses":{'
+    for number, id_ in enumerate(sorted(responses)):
+        yield b"%s%s:%s" % (b"," if number else b"", _encode(id_), responses[id_])
+    yield b"}}\n"
 
 
 def _exported_message(record: Record) -> ExportedMessage:
@@ -62,55 +94,78 @@ def _exported_message(record: Record) -> ExportedMessage:
 
 
 async def import_one(services: Services, caller: Caller, exported: Exported, replace: bool) -> bool:
+    return await import_line(services, caller, Line(_encode(exported)), replace)
+
+
+async def import_line(services: Services, caller: Caller, line: Line, replace: bool) -> bool:
     """False if the id is taken and is not to be replaced. Spend is not booked again."""
-    check_exported(exported)
-    now_us = time.time_ns() // 1000
-    pinned, messages, replaced = [
-        await _records(services, entries, now_us // 1000)
-        for entries in (exported.pinned, exported.messages, exported.replaced)
-    ]
-    conversation = Conversation(
-        pinned=pinned,
-        length=len(messages),
-        head=chain(messages),
-        stored_tokens=sum(record.tokens for record in messages),
-        replaced=len(replaced),
-        unindexed=len(replaced),
-        **{name: getattr(exported, name) for name in _SAME_FIELDS},
-    )
-    if not conversation.created_us:  # written by hand, not exported
-        conversation.created_us = conversation.updated_us = now_us
-        conversation.title = conversation.title or title_of(messages)
-    settings = caller.history
+    store, tenant, settings = services.store, caller.tenant, caller.history
+    conversation = Conversation(**{name: getattr(line.fields, name) for name in _SAME_FIELDS})
     jobs = [f"index {handle_of(conversation.id)}"] if settings.recall_tokens else []
     fallback_ms = lifetime_ms(settings, "responses")
     ttl_ms = lifetime_ms(settings, conversation.kind) or (
         fallback_ms if conversation.kind != "named" else 0
     )
-    await services.store.spend.list_tenant(caller.tenant)
-    imported = await services.store.imports.write(
-        caller.tenant,
-        conversation,
-        messages,
-        replaced,
-        {id_: (entry.position, entry.saved) for id_, entry in exported.responses.items()},
-        replace=replace,
-        lifetimes_ms=(ttl_ms, fallback_ms),
-        jobs=jobs,
-    )
+    await store.spend.list_tenant(tenant)
+    async with store.imports.staging(tenant) as staging:
+        await _stage(services, line, conversation, staging)
+        imported = await store.imports.finish(
+            tenant,
+            conversation,
+            staging,
+            replace=replace,
+            lifetimes_ms=(ttl_ms, fallback_ms),
+            jobs=jobs,
+        )
     for job in jobs:
-        services.start_job(caller.tenant, job)
+        services.start_job(tenant, job)
     return imported
 
 
-async def _records(services: Services, entries: list[ExportedMessage], now_ms: int) -> list[Record]:
+async def _stage(services: Services, line: Line, known: Conversation, staging: Staging) -> None:
+    """Also fills in what a line written by another program lacks, as turns would have."""
+    now_us = time.time_ns() // 1000
+    at_ms = (known.created_us or now_us) // 1000
+    known.pinned = await _records(services, line.fields.pinned, at_ms)
+    given, is_foreign, has_question, newest_us = len(known.pinned), not known.updated_us, False, 0
+    for entries in line.messages("messages"):
+        records = await _records(services, entries, at_ms)
+        is_foreign |= entries[0].tokens is None
+        for entry, record in zip(entries, records, strict=True):
+            has_question |= record.role == "user"
+            if has_question and record.role == "assistant" and (is_foreign or entry.tokens is None):
+                record.origin = record.origin or IMPORTED  # so that an edit after it is one
+        if not staging.length:
+            opening, records = split_pinned(records)
+            known.pinned += [record for record in opening if record.message]
+            given -= sum(not record.message for record in opening)
+        if is_foreign and records:
+            known.title = known.title or title_of(records)
+            known.created_us = known.created_us or records[0].at_ms * 1000
+            newest_us = max(newest_us, records[-1].at_ms * 1000)
+        known.lasting += [at for at, r in enumerate(records, staging.length) if outlives_cut(r)]
+        await staging.add("messages", records)
+    for entries in line.messages("replaced"):
+        await staging.add("replaced", await _records(services, entries, at_ms))
+
+    moved = len(known.pinned) - given
+    for page in line.responses():
+        placed = {id_: (entry.position - moved, entry.saved) for id_, entry in page.items()}
+        await services.store.imports.add_responses(staging, placed)
+    known.cut = msgspec.structs.replace(known.cut, position=max(0, known.cut.position - moved))
+    known.summarised = max(0, known.summarised - moved)
+    known.created_us = known.created_us or now_us
+    known.updated_us = known.updated_us or max(known.created_us, newest_us)
+
+
+async def _records(services: Services, entries: list[ExportedMessage], at_ms: int) -> list[Record]:
     records, uncounted = [], []
     for entry in entries:
         record = record_of(entry.message, entry.api)
         for name in _SAME_MESSAGE_FIELDS:
             setattr(record, name, getattr(entry, name))
         record.role, record.digest = entry.role or record.role, entry.digest or record.digest
-        record.tokens, record.at_ms = entry.tokens or 0, entry.at_ms or now_ms
+        record.tokens, record.at_ms = entry.tokens or 0, entry.at_ms or at_ms
         records.append(record)
         if entry.tokens is None:
             uncounted.append(record)

@@ -2,14 +2,16 @@
 
 import secrets
 from collections.abc import AsyncIterator
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from gateway.core.conversation import Conversation, Status, handle_of
-from gateway.core.errors import GatewayError, invalid
-from gateway.core.messages import Record, spoken, title_of
+from gateway.core.errors import invalid
+from gateway.core.messages import Record
 from gateway.core.terms import terms_of
+from gateway.formats.records import readable, title_of
+from gateway.store import media
 from gateway.store.codec import (
     decode_conversation,
     decode_records,
@@ -17,56 +19,71 @@ from gateway.store.codec import (
     encode_record,
     user_handle,
 )
-from gateway.store.commits import TextWrite
 from gateway.store.keys import key
+from gateway.store.landing import Landing
 from gateway.store.link import Link
-from gateway.store.turns import PAGE, Loaded
-
-Part = Literal["messages", "replaced"]
+from gateway.store.pages import PAGE_ENTRIES, ConversationChanged, Part, damaged, record_pages
+from gateway.store.pieces import names_of
+from gateway.store.set_aside import SetAside
+from gateway.store.turns import Loaded
+from gateway.store.writes import TextWrite, TurnWrite
 
 
 def new_conversation_id() -> str:
     return "conv_" + secrets.token_hex(16)
 
 
-class ConversationChanged(GatewayError):
-    def __init__(self) -> None:
-        message = "The conversation was edited or deleted while it was being read. Try again."
-        super().__init__(409, message, "conversation_changed")
+async def drop_replies(link: Link, tenant: str) -> None:
+    """After a script that erased text: the replies kept for retries that it left."""
+    while await link.run("drop_replies", tenant):
+        pass
 
 
 class Conversations:
-    def __init__(self, link: Link, marker_ttl_s: int) -> None:
+    def __init__(self, link: Link, marker_ttl_s: int, set_aside: SetAside) -> None:
+        self._set_aside = set_aside
         self._link = link
         self._marker_ttl_s = marker_ttl_s
 
     async def read(
         self, tenant: str, handle: str, start: int = 0, stop: int = 0, part: Part = "messages"
     ) -> Loaded:
-        at_us, fields, blobs = await self._link.run("read", tenant, handle, part, start, stop)
-        return Loaded(int(at_us), decode_conversation(fields), decode_records(blobs))
+        """Its fields, and the first page of those records. Records are read abridged."""
+        if not (found := await self._link.run("read", tenant, handle, part, start, stop)):
+            raise damaged()
+        return Loaded(int(found[0]), decode_conversation(found[1]), decode_records(found[2]))
+
+    async def pages(
+        self, tenant: str, known: Conversation, start: int, stop: int, part: Part = "messages"
+    ) -> AsyncIterator[list[Record]]:
+        """Records of the conversation as it is in `known`."""
+        async for page in record_pages(self._link, tenant, known, part, range(start, stop)):
+            yield decode_records(page)
 
     async def records(
         self, tenant: str, known: Conversation, start: int, stop: int, part: Part = "messages"
     ) -> list[Record]:
-        """Records of the conversation as it is in `known`, a page at a time."""
-        records: list[Record] = []
-        for first in range(start, stop, 4 * PAGE):
-            last = min(stop, first + 4 * PAGE)
-            _, now, page, _ = await self.read(tenant, handle_of(known.id), first, last, part)
-            if now is None or (now.created_us, now.rewinds) != (known.created_us, known.rewinds):
-                raise ConversationChanged
-            records += page
-        return records
+        return [r async for page in self.pages(tenant, known, start, stop, part) for r in page]
+
+    async def whole(self, tenant: str, known: Conversation, records: list[Record]) -> list[Record]:
+        """With the media that is kept apart from them."""
+        return await media.restore(self._link, tenant, handle_of(known.id), records)
 
     async def page(
         self, tenant: str, most: int, after: str = "", user: str = "", status: Status | None = None
     ) -> list[Conversation]:
         owner, cursor = user_handle(user) or "all", handle_of(after) if after else ""
-        found = await self._link.run("list", tenant, owner, cursor, most, *_statuses(status))
-        if found is None:
-            raise invalid("after", f"no conversation {after!r} was found")
-        return list(filter(None, map(decode_conversation, found)))
+        conversations, reached = list[Conversation](), b""
+        while (wanted := most - len(conversations)) > 0:
+            found = await self._link.run(
+                "list", tenant, owner, cursor, reached, wanted, *_statuses(status)
+            )
+            if found is None:
+                raise invalid("after", f"no conversation {after!r} was found")
+            conversations += filter(None, map(decode_conversation, found[1]))
+            if not (reached := found[0]):
+                break
+        return conversations
 
     async def each(self, tenant: str, user: str = "") -> AsyncIterator[Conversation]:
         after = ""
@@ -80,13 +97,19 @@ class Conversations:
         listings = (key("listing", tenant, owner, each) for each in _statuses(status))
         return sum([await self._link.command("ZCARD", listing) for listing in listings])
 
-    async def add(self, tenant: str, write: TextWrite, records: list[Record]) -> int:
+    async def add(
+        self, tenant: str, write: TextWrite, turn: TurnWrite, records: list[Record]
+    ) -> int:
         """Returns the position of the first record."""
-        blobs = map(encode_record, records)
-        start = await self._link.run("add_items", tenant, msgspec.json.encode(write), *blobs)
-        if start is None:
+
+        async def send(text: TextWrite, blobs: list[bytes]) -> Any:
+            return await self._link.run("add_items", tenant, msgspec.json.encode(text), *blobs)
+
+        write = msgspec.structs.replace(write, turn=turn)
+        landing = Landing(self._link, tenant, write, turn, send, is_paid=False)
+        if not isinstance(start := await landing.land(list(map(encode_record, records))), int):
             raise ConversationChanged
-        return int(start)
+        return start
 
     async def update(self, tenant: str, known: Conversation, **fields: Any) -> Conversation:
         changes = encode_fields(**fields)
@@ -95,21 +118,44 @@ class Conversations:
         )
         if not (updated := decode_conversation(flat or [])):
             raise ConversationChanged
+        if updated.user != known.user:
+            await drop_replies(self._link, tenant)
         return updated
 
     async def delete_records(
         self, tenant: str, known: Conversation, placed: list[tuple[int, Record]]
     ) -> None:
-        state = (handle_of(known.id), known.created_us, known.rewinds)
-        for position, record in placed:
-            blank = encode_record(msgspec.structs.replace(record, message={}, tokens=0))
-            traces = (str(record.tokens), title_of([record]), *terms_of(spoken(record.message)))
-            if not await self._link.run("delete_item", tenant, *state, position, blank, *traces):
-                raise ConversationChanged
+        """With their media, and the copies of them that revisions replaced."""
+        handle, pieces = handle_of(known.id), list[str]()
+        doomed: list[tuple[Part, int]] = [("messages", position) for position, _ in placed]
+        while doomed:
+            part, position = doomed.pop()
+            for record in await self.records(tenant, known, position, position + 1, part):
+                await self._blank(tenant, known, part, position, record)
+                doomed += [("replaced", earlier) for earlier in record.earlier if record.message]
+                pieces += names_of([record])
+        await drop_replies(self._link, tenant)
+        await media.release(self._link, tenant, handle, pieces)
+
+    async def _blank(
+        self, tenant: str, known: Conversation, part: Part, position: int, record: Record
+    ) -> None:
+        handle = handle_of(known.id)
+        blank = msgspec.structs.replace(record, message={}, tokens=0, media=())
+        place = (handle, known.created_us, known.rewinds, part, position)
+        traces = (record.tokens, title_of([record]))
+        if not await self._link.run("delete_item", tenant, *place, encode_record(blank), *traces):
+            raise ConversationChanged
+        terms = list(terms_of(readable(record))) if part == "messages" else []
+        while page := terms[:PAGE_ENTRIES]:
+            del terms[: await self._link.run("index_remove", tenant, handle, position, *page)]
 
     async def delete(self, tenant: str, conversation_id: str) -> bool:
         handle = handle_of(conversation_id)
-        return bool(await self._link.run("delete", tenant, handle, self._marker_ttl_s))
+        found = await self._link.run("delete", tenant, handle, self._marker_ttl_s)
+        await drop_replies(self._link, tenant)
+        await self._set_aside.erase(tenant)
+        return bool(found)
 
     async def erase_user(self, tenant: str, user: str) -> int:
         """Returns how many conversations were erased."""
@@ -119,12 +165,15 @@ class Conversations:
                 "erase_user", tenant, handle_of(user), self._marker_ttl_s
             )
             total += erased
+        await drop_replies(self._link, tenant)
+        await self._set_aside.erase(tenant)
         return total
 
     async def erase_tenant(self, tenant: str) -> None:
         cursor = await self._link.run("erase_tenant", tenant, 0, self._marker_ttl_s)
         while cursor != b"0":
             cursor = await self._link.run("erase_tenant", tenant, cursor, self._marker_ttl_s)
+        await self._set_aside.erase(tenant)
 
 
 def _statuses(status: Status | None) -> list[Status]:

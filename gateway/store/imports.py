@@ -1,17 +1,16 @@
 """Writes a whole conversation, which appears all at once or not at all."""
 
-import secrets
-from collections.abc import Sequence
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import msgspec
 
 from gateway.core.conversation import Conversation, handle_of
-from gateway.core.messages import Record
-from gateway.store.codec import encode_fields, encode_record
-from gateway.store.link import Argument, Link
-from gateway.store.responses import Placed, encoded_response, item_ids
-
-_BATCH = 500
+from gateway.store.codec import Placed, encode_fields, encode_response
+from gateway.store.conversations import drop_replies
+from gateway.store.link import Link
+from gateway.store.pieces import Pieces
+from gateway.store.staging import Staging, claim_items
 
 
 class Imports:
@@ -19,39 +18,52 @@ class Imports:
         self._link = link
         self._marker_ttl_s = marker_ttl_s
 
-    async def write(
+    @asynccontextmanager
+    async def staging(self, tenant: str) -> AsyncIterator[Staging]:
+        staging = Staging(self._link, tenant)
+        try:
+            yield staging
+        finally:
+            await staging.discard()
+
+    async def add_responses(self, staging: Staging, responses: dict[str, Placed]) -> None:
+        pieces = Pieces()
+        values = {
+            id_: b"%d %s" % (position, encode_response(saved, pieces))
+            for id_, (position, saved) in responses.items()
+        }
+        await staging.add_pieces(pieces)
+        await staging.add_fields("responses", values)
+
+    async def finish(
         self,
         tenant: str,
         conversation: Conversation,
-        messages: list[Record],
-        replaced: list[Record],
-        responses: dict[str, Placed],
+        staging: Staging,
         *,
         replace: bool,
         lifetimes_ms: tuple[int, int],
         jobs: list[str],
     ) -> bool:
         """`lifetimes_ms` is the conversation's, then its item ids'. False if the id is taken."""
-        fields = msgspec.structs.asdict(conversation)
+        fields = msgspec.structs.asdict(conversation) | {
+            "length": staging.length,
+            "head": staging.head,
+            "stored_tokens": staging.tokens,
+            "replaced": staging.replaced,
+            "unindexed": staging.replaced,
+            "widest": staging.widest,
+        }
         if not conversation.title:
             del fields["title"]  # so that a later turn can give it one
-        parts: dict[str, Sequence[Argument]] = {
-            "messages": list(map(encode_record, messages)),
-            "replaced": list(map(encode_record, replaced)),
-            "item_ids": [entry for pair in item_ids(messages).items() for entry in pair],
-            "responses": [
-                entry
-                for id_, (position, saved) in responses.items()
-                for entry in (id_, encoded_response(position, saved))
-            ],
-            "conversation": encode_fields(**fields),
-        }
-        passing = "import-" + secrets.token_hex(12)
-        for part, values in parts.items():
-            for start in range(0, len(values), _BATCH):
-                await self._link.run(
-                    "import_part", tenant, passing, part, *values[start : start + _BATCH]
-                )
-        handles = (passing, handle_of(conversation.id))
-        options = (int(replace), *lifetimes_ms, self._marker_ttl_s)
-        return bool(await self._link.run("import_finish", tenant, *handles, *options, *jobs))
+        flat, handle = encode_fields(**fields), handle_of(conversation.id)
+        await staging.add_fields("conversation", dict(zip(flat[::2], flat[1::2], strict=True)))
+        options = (int(replace), lifetimes_ms[0], self._marker_ttl_s)
+        if not await self._link.run(
+            "import_finish", tenant, staging.handle, handle, *options, *jobs
+        ):
+            return False
+        await claim_items(self._link, tenant, handle, lifetimes_ms[1])
+        if replace:
+            await drop_replies(self._link, tenant)
+        return True

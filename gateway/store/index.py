@@ -1,10 +1,15 @@
 """The recall index: for each conversation, a hash from terms to the messages that hold them."""
 
+from itertools import chain
+
 from gateway.core.conversation import Conversation, handle_of
 from gateway.core.messages import Record
 from gateway.core.recall import Place, Postings
 from gateway.store.codec import decode_records, user_handle
 from gateway.store.link import Argument, Link
+from gateway.store.pages import PAGE_ENTRIES
+
+_MOST_PAGES = 8
 
 
 class Index:
@@ -21,8 +26,14 @@ class Index:
     ) -> None:
         """Does nothing if the conversation has changed since `known` was read."""
         state = (handle_of(known.id), known.created_us, known.edits, known.indexed)
-        pairs: list[Argument] = [part for pair in postings.items() for part in pair]
-        await self._link.run("index_write", tenant, *state, indexed, unindexed, *pairs)
+        flat: list[Argument] = list(chain.from_iterable(postings.items()))
+        start = 0
+        while True:
+            page = flat[start : start + 2 * PAGE_ENTRIES]
+            ends = (indexed, unindexed) if start + len(page) == len(flat) else ("", "")
+            done = await self._link.run("index_write", tenant, *state, *ends, *page)
+            if done is None or (start := start + 2 * done) == len(flat):
+                return
 
     async def search(
         self, tenant: str, handle: str, user: str, terms: list[str]
@@ -37,7 +48,10 @@ class Index:
         return {conversation.decode(): indexed for conversation, indexed in searched}, postings
 
     async def pick(self, tenant: str, places: list[Place]) -> dict[Place, Record]:
-        flat = [str(part) for place in places for part in place]
-        blobs = await self._link.run("pick", tenant, *flat) if places else []
-        found = {place: blob for place, blob in zip(places, blobs, strict=True) if blob}
+        """The first of them, if they are too large to read all."""
+        blobs: list[bytes | None] = []
+        for _ in range(_MOST_PAGES):
+            if rest := [str(part) for place in places[len(blobs) :] for part in place]:
+                blobs += await self._link.run("pick", tenant, *rest)
+        found = {place: blob for place, blob in zip(places, blobs, strict=False) if blob}
         return dict(zip(found, decode_records(list(found.values())), strict=True))

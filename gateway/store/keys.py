@@ -4,7 +4,7 @@ A tenant's keys carry its id as a hash tag, so one script can commit a turn on R
 Apart from that id, a name holds only dates, fixed words and hashes.
 """
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 USAGE_TENANTS = "gw:usage:tenants"
 
@@ -30,8 +30,10 @@ NAMES = {
     "index": "gw:data:{%s}:c:%s:index",
     "item_ids": "gw:data:{%s}:c:%s:item-ids",
     "responses": "gw:data:{%s}:c:%s:responses",
+    "media": "gw:data:{%s}:c:%s:media",
     "attempt": "gw:data:{%s}:attempt:%s",  # a conversation's latest, or an Idempotency-Key's
     "owned": "gw:data:{%s}:owned:%s:%s",  # expiring keys that go when their owner is erased
+    "dropping": "gw:data:{%s}:dropping",  # `owned` sets whose keys are still being removed
     "erased": "gw:data:{%s}:erased:%s:%s",
     "seen": "gw:data:{%s}:seen:%s",
     "item": "gw:data:{%s}:item:%s",

@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.store.keys import FORMAT_VERSION
+from gateway.store.landing import land_commit
 from gateway.store.link import Link
 from gateway.store.spool import Listing, Pending, Spool
 
@@ -33,7 +34,6 @@ class PendingCommits:
         self._backlogs: dict[str, deque[str]] = {}
         self._landing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._steps: defaultdict[str, int] = defaultdict(int)  # files dealt with, by tenant
-        self.replay = self.land  # TEMPORARY
 
     async def land_or_keep(
         self, tenant: str, call_id: str, header: bytes, blobs: list[bytes]
@@ -49,8 +49,7 @@ class PendingCommits:
             raise
 
     async def _send(self, tenant: str, header: bytes, blobs: list[bytes], *, is_late: bool) -> str:
-        result: bytes = await self._link.run("commit", tenant, header, int(is_late), *blobs)
-        return result.decode()
+        return await land_commit(self._link, tenant, header, blobs, is_late=is_late)
 
     def _keep_on_disk(self, tenant: str, call_id: str, header: bytes, blobs: list[bytes]) -> None:
         now, texts = time.time(), [blob.decode() for blob in blobs]
@@ -65,13 +64,8 @@ class PendingCommits:
             raise GatewayError(500, message, "commit_failed") from None
         self._kept_at = time.monotonic()
 
-    async def catch_up(self, tenant: str = "") -> None:
+    async def catch_up(self, tenant: str) -> None:
         """After an outage, a tenant's commits on disk go first, so that its next turn sees them."""
-        if not tenant:  # TEMPORARY
-            await self._look()
-            for each in list(self._backlogs):
-                await self.catch_up(each)
-            return
         # Soon after a failure, another worker of this host may have left one.
         must_look = self._looked_at <= self._kept_at or not self._link.is_up_for(_WARY_S)
         if not must_look and not self._backlogs.get(tenant):

@@ -2,26 +2,29 @@
 
 import re
 import secrets
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation, SavedResponse, handle_of
 from gateway.core.messages import Record
+from gateway.store import media
+from gateway.store.codec import Placed, StoredResponse, decode_response
 from gateway.store.conversations import Conversations
 from gateway.store.keys import key
-from gateway.store.link import Link, as_mapping
+from gateway.store.link import Link
+from gateway.store.pages import look_up, response_pages
+from gateway.store.pieces import names_in, names_of, put_back
 
 _RESPONSE_ID = re.compile("resp_([0-9a-f]{24})[0-9a-f]{24}")
-
-
-Placed = tuple[int, SavedResponse]  # with the position at which its turn's records begin
 
 
 class FoundResponse(NamedTuple):
     conversation: Conversation
     saved: SavedResponse
-    input: list[tuple[int, Record]]
+    input: list[tuple[int, Record]]  # abridged
     output: list[tuple[int, Record]]
     end: int
 
@@ -31,75 +34,95 @@ def new_response_id(conversation_id: str) -> str:
     return f"resp_{handle_of(conversation_id)}{secrets.token_hex(12)}"
 
 
-def item_ids(records: list[Record]) -> dict[str, int]:
-    return {
-        handle_of(id_): offset
-        for offset, record in enumerate(records)
-        if record.api == "responses" and isinstance(id_ := record.message.get("id"), str)
-    }
-
-
 class Responses:
     def __init__(self, link: Link, conversations: Conversations) -> None:
         self._link = link
         self._conversations = conversations
 
-    async def find(self, tenant: str, response_id: str) -> FoundResponse | None:
+    async def find(self, tenant: str, response_id: str, whole: bool = True) -> FoundResponse | None:
+        """Unless `whole`, its document and its output are left abridged."""
         match = _RESPONSE_ID.fullmatch(response_id)
-        value = match and await self._link.command(
-            "HGET", key("responses", tenant, match[1]), response_id
-        )
-        if not match or not value:
+        if not match or not (stored := await self._stored(tenant, match[1], response_id)):
             return None
-        position, saved = _decoded(value.decode())
+        handle, (position, saved), conversations = match[1], stored, self._conversations
         start = position + saved.inherited
         end = start + saved.asked + saved.answered
-        _, conversation, records, _ = await self._conversations.read(tenant, match[1], start, end)
-        if (
-            not conversation
-            or len(records) < end - start
-            or records[-1].request_id != saved.request_id
-        ):
+        _, conversation, records, _ = await conversations.read(tenant, handle, start, end)
+        if not conversation:
+            return None
+        records += await conversations.records(tenant, conversation, start + len(records), end)
+        if len(records) < end - start or records[-1].request_id != saved.request_id:
             return None  # an edit has replaced it
+        if whole:
+            output = records[saved.asked :]
+            records[saved.asked :] = await media.restore(self._link, tenant, handle, output)
+        found = await self._restored(
+            tenant, handle, saved if whole else replace(saved, media=()), {}
+        )
         placed = list(enumerate(records, start))
-        return FoundResponse(conversation, saved, placed[: saved.asked], placed[saved.asked :], end)
+        return FoundResponse(conversation, found, placed[: saved.asked], placed[saved.asked :], end)
 
     async def forget(self, tenant: str, conversation: Conversation, response_id: str) -> int:
         """Returns how many responses the conversation still has."""
-        name = key("responses", tenant, handle_of(conversation.id))
-        await self._link.command("HDEL", name, response_id)
-        return int(await self._link.command("HLEN", name))
+        handle = handle_of(conversation.id)
+        stored = await self._stored(tenant, handle, response_id)
+        left = await self._link.run("response_rewrite", tenant, handle, response_id, "")
+        await media.release(self._link, tenant, handle, _names(stored[1]) if stored else ())
+        return int(left)
 
     async def drop_pinned(self, tenant: str, conversation: Conversation, digest: str) -> None:
         """Each response keeps the pinned messages that it was made under."""
-        for id_, (position, saved) in (await self.all_of(tenant, conversation)).items():
-            kept = [record for record in saved.pinned if record.digest != digest]
-            if len(kept) < len(saved.pinned):
-                value = encoded_response(position, msgspec.structs.replace(saved, pinned=kept))
-                await self._link.run(
-                    "response_rewrite", tenant, handle_of(conversation.id), id_, value
-                )
+        handle, dropped = handle_of(conversation.id), set[str]()
+        async for page in response_pages(self._link, tenant, handle):
+            for id_, value in page.items():
+                position, saved = decode_response(value)
+                kept = [record for record in saved.pinned if record.digest != digest]
+                if len(kept) < len(saved.pinned):
+                    dropped.update(names_of(saved.pinned))
+                    value = b"%d %s" % (position, msgspec.json.encode(replace(saved, pinned=kept)))
+                    await self._link.run("response_rewrite", tenant, handle, id_, value)
+        await media.release(self._link, tenant, handle, dropped)
 
-    async def all_of(self, tenant: str, conversation: Conversation) -> dict[str, Placed]:
-        name = key("responses", tenant, handle_of(conversation.id))
-        stored = as_mapping(await self._link.command("HGETALL", name))
-        return {id_: _decoded(value) for id_, value in stored.items()}
+    async def each(
+        self, tenant: str, conversation: Conversation
+    ) -> AsyncIterator[tuple[str, Placed]]:
+        """In no order, and one may come twice."""
+        handle = handle_of(conversation.id)
+        async for page in response_pages(self._link, tenant, handle):
+            pieces: dict[str, bytes] = {}
+            for id_, value in page.items():
+                position, saved = decode_response(value)
+                yield id_, (position, await self._restored(tenant, handle, saved, pieces))
 
     async def positions_of(self, tenant: str, handle: str, ids: list[str]) -> dict[str, int]:
-        name = key("item_ids", tenant, handle)
-        found = await self._link.command("HMGET", name, *map(handle_of, ids)) if ids else []
-        return {id_: int(at) for id_, at in zip(ids, found, strict=True) if at is not None}
+        hashed = {handle_of(id_): id_ for id_ in ids}
+        found = await look_up(self._link, tenant, handle, "item_ids", list(hashed))
+        return {hashed[field]: int(position) for field, position in found.items()}
 
     async def home_of(self, tenant: str, item_id: str) -> str | None:
         """The handle of the conversation that last stored an item with this id."""
         handle = await self._link.command("GET", key("item", tenant, handle_of(item_id)))
         return handle.decode() if handle else None
 
+    async def _stored(
+        self, tenant: str, handle: str, id_: str
+    ) -> tuple[int, StoredResponse] | None:
+        found = await look_up(self._link, tenant, handle, "responses", [id_])
+        return decode_response(found[id_]) if found else None
 
-def encoded_response(position: int, saved: SavedResponse) -> bytes:
-    return b"%d %s" % (position, msgspec.json.encode(saved))
+    async def _restored(
+        self, tenant: str, handle: str, saved: StoredResponse, pieces: dict[str, bytes]
+    ) -> SavedResponse:
+        """`pieces` are those at hand, and is added to."""
+        pieces |= await media.fetch(self._link, tenant, handle, set(_names(saved)) - pieces.keys())
+        pinned = [
+            replace(record, message=put_back(record.message, record.media, pieces), media=())
+            for record in saved.pinned
+        ]
+        sizes = (saved.inherited, saved.asked, saved.answered)
+        document = put_back(saved.document, saved.media, pieces)
+        return SavedResponse(saved.request_id, *sizes, pinned, document)
 
 
-def _decoded(value: str) -> Placed:
-    position, _, raw = value.partition(" ")
-    return int(position), msgspec.json.decode(raw, type=SavedResponse)
+def _names(saved: StoredResponse) -> list[str]:
+    return names_in(saved.media) + names_of(saved.pinned)

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from gateway.core.errors import GatewayError
 from gateway.store.keys import USAGE_TENANTS
 from gateway.store.link import Link
 
@@ -26,7 +27,7 @@ class Budget(NamedTuple):
     limit_nano_usd: int
 
 
-class Rate(NamedTuple):
+class RateLimit(NamedTuple):
     bucket: str
     per_minute: int
     amount: int
@@ -42,7 +43,7 @@ class Admission(msgspec.Struct):
     allowance: int
     least_allowance: int
     budgets: list[Budget]
-    rates: list[Rate]
+    rates: list[RateLimit]
     alerts: bool
 
 
@@ -64,6 +65,8 @@ class Spend:
         encode = msgspec.json.encode
         reply = await self._link.run("admit", tenant, encode(admission), encode(payer))
         outcome, culprit, amount, levels = reply
+        if outcome == b"revoked":
+            raise GatewayError(401, "The API key is not valid.", "invalid_api_key")
         return Verdict(outcome.decode(), culprit - 1, amount, levels)
 
     async def list_again(self) -> None:

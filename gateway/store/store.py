@@ -33,7 +33,7 @@ class Store:
         self.turns = Turns(link)
         self.spend = Spend(link)
         self.commits = Commits(link, self.leases, self.spool, land_within_s)
-        self.conversations = Conversations(link, marker_ttl_s)
+        self.conversations = Conversations(link, marker_ttl_s, self.set_aside)
         self.responses = Responses(link, self.conversations)
         self.imports = Imports(link, marker_ttl_s)
         self.index = Index(link)

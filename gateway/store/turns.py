@@ -9,27 +9,28 @@ from gateway.core.messages import Record
 from gateway.store.codec import decode_conversation, decode_records
 from gateway.store.keys import key
 from gateway.store.link import Link
+from gateway.store.pages import PAGE_BYTES, damaged
 
 PAGE = 256
 
 
 class Loading(msgspec.Struct, kw_only=True):
     handle: str
-    mark: str
-    lease_ms: int
+    user_handle: str = ""
+    stamp: str = ""
+    lease_ms: int = 0
     fingerprint: str = ""
-    replay_from: str = ""
+    repeats: str = ""
     attempts: list[str] = []
     claim_at: int = -1
     min_ttl_ms: int = 0
     from_summary: bool = False
-    most: int = 4 * PAGE
 
 
 class Loaded(NamedTuple):
     at_us: int
     conversation: Conversation | None
-    tail: list[Record]
+    tail: list[Record]  # abridged, and no more than a page
     claimed: bool = False
 
 
@@ -53,10 +54,25 @@ class Turns:
 
     async def load(self, tenant: str, loading: Loading) -> Loaded | EarlierAttempt:
         state, *reply = await self._link.run("load", tenant, msgspec.json.encode(loading))
-        if state in (b"replay", b"running"):
-            return EarlierAttempt(reply[1].decode(), reply[0])
+        if state == b"damaged":
+            raise damaged()
+        if state == b"earlier":
+            return await self._earlier(key("attempt", tenant, loading.repeats), *reply)
         conversation, tail = decode_conversation(reply[1]), decode_records(reply[2])
         return Loaded(int(reply[0]), conversation, tail, state == b"claimed")
+
+    async def _earlier(
+        self, name: str, request_id: bytes, opening: bytes, read: int, size: int
+    ) -> EarlierAttempt:
+        rest = [
+            await self._link.command("GETRANGE", name, start, start + PAGE_BYTES - 1)
+            for start in range(read, size, PAGE_BYTES)
+        ]
+        # If it was replaced meanwhile, the caller asks again.
+        is_whole = not rest or request_id == await self._link.command(
+            "GETRANGE", name, 0, len(request_id) - 1
+        )
+        return EarlierAttempt(request_id.decode(), b"".join([opening, *rest]) if is_whole else b"")
 
     async def seen(self, tenant: str, exchange_hash: str) -> Seen | None:
         value = await self._link.command("GET", key("seen", tenant, exchange_hash))

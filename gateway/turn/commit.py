@@ -11,14 +11,15 @@ from gateway.core.jsontext import encode
 from gateway.core.money import to_usd
 from gateway.history.source import Change, Source
 from gateway.store.codec import user_handle
-from gateway.store.commits import Commit, TextWrite
+from gateway.store.commits import Commit
+from gateway.store.writes import TextWrite
 from gateway.turn.retries import Attempt, settle_attempt
 from gateway.upstream.result import Result
 from gateway.worker.logs import log_call
 from gateway.worker.services import Services
 
 # What a commit says when the conversation changed under it. With `held`, its reply is not stored.
-_NOT_STORED = ("held", "replaced", "rebound", "deleted", "erased")
+_NOT_STORED = ("held", "replaced", "rebound", "deleted", "erased", "damaged")
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +107,7 @@ def _text_write(change: Change, attempt: Attempt, call: Call, charge: Charge) ->
         user_handle=user_handle(call.payer.user),
         created_us=str(change.created_us),
         loaded_us=str(change.loaded_us),
-        mark=attempt.stamp,
+        stamp=attempt.stamp,
         attempts=attempt.names,
         total_tokens=str(charge.usage.prompt + charge.usage.completion),
         cost_nano_usd=str(charge.cost or 0),

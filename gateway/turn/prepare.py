@@ -17,7 +17,7 @@ from gateway.worker.tokenizer import count_all
 async def prepare(services: Services, caller: Caller, request: ModelRequest, route: Route) -> Turn:
     began, at_ms = time.perf_counter(), int(time.time() * 1000)
     tokenizer, wire, messages = services.tokenizer, FORMATS[request.endpoint], request.messages
-    await services.store.commits.catch_up()
+    await services.store.commits.pending.catch_up(caller.tenant)
     count = await tokenizer.counter_for(route.upstream_model)
     if wire.keeps_replies:
         messages = await resolve_references(services.store, caller.tenant, request)

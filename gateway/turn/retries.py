@@ -37,11 +37,11 @@ def begin_attempt(services: Services, turn: Turn, loading: Loading | None) -> At
         return Attempt()
     stamp, leases = f"{request.request_id} {request.fingerprint} ", services.store.leases
     loading = msgspec.structs.replace(
-        loading or Loading(handle="", mark="", lease_ms=0),
-        mark=stamp,
+        loading or Loading(handle=""),
+        stamp=stamp,
         lease_ms=leases.lease_ms,
         fingerprint=request.fingerprint,
-        replay_from=repeats,
+        repeats=repeats,
         attempts=list(names),
     )
     if loading.claim_at >= 0:  # the claim on an unnamed conversation ends with the attempt

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from gateway.core.counting import count_message, estimate
 from gateway.core.messages import record_of
-from gateway.core.recall import MAX_QUERY_TERMS, best_first, postings_of, query_of, quote, rank
+from gateway.core.recall import MAX_QUERY_TERMS, query_of, rank
 from gateway.core.terms import terms_of
+from gateway.history.quotation import best_first, postings_of, quote
 from tests.support.tenant import A, U
 
 DAY_MS = 86_400_000

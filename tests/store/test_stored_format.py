@@ -1,7 +1,7 @@
 """Data stored by each released format still opens.
 
-A fixture is never edited. When the format changes, add the new one beside it:
-`python -m tests.test_stored_format`.
+A released format's fixture is never edited. `python -m tests.store.test_stored_format` writes the
+newest format's, from tests/support/sample_data.py.
 """
 
 import json
@@ -45,7 +45,7 @@ def test_a_dump_opens_whole(version, own_redis, new_gateway, provider):
         sum(call["cost_nano_usd"] for call in tenant.get("usage/calls", limit=100)["data"])
         == facts["billed_nano"]
     )
-    sample_data.check(tenant, provider, facts["response_id"])
+    sample_data.check(tenant, provider, facts["response_id"], version)
 
 
 def test_data_from_a_newer_version_is_refused(own_redis, new_gateway):
@@ -83,7 +83,7 @@ def write_fixture(folder):
         facts,
         *([p.decode("latin-1") if isinstance(p, bytes) else p for p in c] for c in commands),
     ]
-    with open(FIXTURES / f"format-{FORMAT_VERSION}.jsonl", "x") as file:
+    with open(FIXTURES / f"format-{FORMAT_VERSION}.jsonl", "w") as file:
         file.writelines(json.dumps(line) + "\n" for line in lines)
 
 

@@ -1,7 +1,7 @@
 """A little of everything that the gateway stores, for the tests of export and of the format."""
 
 from tests.support.provider import Plan, output_message
-from tests.support.tenant import A, S, T, calls, words
+from tests.support.tenant import A, S, T, U, calls, photo, words
 
 SETTINGS = {
     "strategy": "summary",
@@ -9,6 +9,8 @@ SETTINGS = {
     "recall_tokens": 100,
     "summary_model": "summariser",
 }
+RULES = words(100)
+PHOTO = photo(0, 40_000)
 
 
 def fill(tenant, provider):
@@ -35,15 +37,21 @@ def fill(tenant, provider):
     tenant.http.post("/v1/conversations/archived", json={"status": "archived"})
 
     reasoning = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
-    provider.then(Plan(output=[reasoning, output_message("Answered", "msg_1")]))
-    response = tenant.sdk.responses.create(model="m", input="Asked")
+    output = [reasoning, output_message("Answered", "msg_1")]
+    provider.then(Plan(output=output))
+    response = tenant.sdk.responses.create(model="m", input=[S(RULES), U("Asked")])
+
+    tenant.chat(PHOTO, id="long")
     tenant.settle()
     return response.id
 
 
-def check(tenant, provider, response_id):
+def check(tenant, provider, response_id, version=2):
     """What `fill` stored is whole, and every conversation goes on."""
     assert tenant.get("conversations")["total"] == 4
+    if version >= 2:
+        assert tenant.messages("long")[-2]["message"] == PHOTO
+        assert RULES in repr(tenant.get(f"responses/{response_id}/input_items"))
     tenant.chat("What is my parrot called?", id="long")
     pinned, summary, *_, question = next(
         r for r in provider.received[::-1] if r.body["model"] == "m"

@@ -1,5 +1,7 @@
 """A tenant as the tests use it, and short ways to write messages."""
 
+import base64
+import random
 import secrets
 import socket
 from urllib.parse import quote
@@ -28,6 +30,13 @@ def calls(*ids):
 
 def T(id_, text="result"):
     return {"role": "tool", "tool_call_id": id_, "content": text}
+
+
+def photo(seed, size=3_000_000):
+    """A user message with a picture of `size` bytes of base64."""
+    data = base64.b64encode(random.Random(seed).randbytes(size * 3 // 4)).decode()
+    image = {"url": f"data:image/jpeg;base64,{data}", "detail": "low"}
+    return U([{"type": "text", "text": f"photo {seed}"}, {"type": "image_url", "image_url": image}])
 
 
 def words(count, word="word"):

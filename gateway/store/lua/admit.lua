@@ -5,6 +5,8 @@
 --include holds
 --include budgets
 local a, payer = cjson.decode(ARGV[1]), cjson.decode(ARGV[2])
+-- Other workers may still have a revoked key, or a deleted tenant's, in their cache.
+if call('EXISTS', key('erased', 'key', payer.key)) == 1 then return {'revoked', 0, 0, {}} end
 
 local function price(tokens)
   return a.prompt_nano + math.ceil(tokens * a.nano_per_token)

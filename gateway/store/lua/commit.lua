@@ -2,6 +2,7 @@
 -- Records one provider call, once. It runs on a full Redis too, since the call is already paid for.
 -- ARGV[1]: a Commit (store/commits.py) as JSON. ARGV[2]: '1' if it waited on disk.
 -- ARGV[3]: the reply, for retries. ARGV[4..]: the records.
+-- Returns what became of the text. If that has to be prepared first, nothing is written.
 --include jobs
 --include counters
 --include holds
@@ -9,10 +10,15 @@
 --include budgets
 --include attempts
 --include conversations
+--include pages
 --include append
 local c = cjson.decode(ARGV[1])
 local marker = key('committed', c.call_id)
-if not call('SET', marker, '', 'NX', 'EX', c.marker_ttl_s) then return 'repeated' end
+if call('EXISTS', marker) == 1 then return 'repeated' end
+local text = c.text
+local plan = text and text.turn and plan_append(text, 4, ARGV[2] == '1')
+if text and text.turn and not plan then return unprepared(text) end
+call('SET', marker, '', 'EX', c.marker_ttl_s)
 
 settle(c.call_id)
 book(c.payer, c.counts)
@@ -23,22 +29,25 @@ for _, budget in ipairs(c.watched_budgets) do
   if used >= budget[3] then alert(budget, 100, used) end
 end
 
-local text = c.text
 local result = 'none'
 if text then
   local conversation = key('conversation', text.handle)
   local is_same = call('HGET', conversation, 'created_us') == text.created_us
-  if erased_since_load(text) then
+  if plan then
+    result = plan.refusal or 'stored'
+    if not plan.refusal then is_same = append(text, plan) end
+  elseif erased_since_load(text) then
     result = 'erased'
-  elseif text.turn then
-    local start, reason = append(text, 4, ARGV[2] == '1')
-    result, is_same = reason or 'stored', is_same or start
   elseif text.summary and is_same then
-    local stored = read_fields(text.handle, 'edits', 'summarised')
+    local stored = read_fields(text.handle, 'edits', 'summarisable', 'summarised')
     result = 'replaced'
-    if tonumber(stored.edits or 0) == text.summary.edits
+    if text.summary.value == '' then
+      call('HSET', conversation, 'summary_pause', text.summary.pause)
+      result = 'none'
+    elseif tonumber(stored.summarisable or stored.edits or 0) <= text.summary.edits
       and tonumber(stored.summarised or 0) == text.summary.start then
       call('HSET', conversation, 'summary', text.summary.value, 'summarised', text.summary.stop)
+      call('HDEL', conversation, 'summary_pause')
       result = 'stored'
     end
   end
@@ -52,7 +61,11 @@ if text then
     local name, is_keyed = key('attempt', attempt), attempt ~= text.handle
     if is_running(attempt, text.mark) or (is_keyed and call('EXISTS', name) == 0) then
       if ttl_ms > 0 and replayable then
-        call('SET', name, text.mark .. ARGV[3], 'PX', whole(ttl_ms))
+        if not text.staged_reply then
+          call('SET', name, text.mark .. ARGV[3], 'PX', whole(ttl_ms))
+        elseif call('COPY', key('attempt', text.staged_reply), name, 'REPLACE') == 1 then
+          call('PEXPIRE', name, whole(ttl_ms))
+        end
         if text.user_handle ~= '' then own('user', text.user_handle, name, ttl_ms) end
         if is_keyed and text.handle ~= '' then own('conversation', text.handle, name, ttl_ms) end
       else

@@ -16,4 +16,4 @@ for _, status in ipairs({'active', 'archived'}) do
     more = 1
   end
 end
-return {erased, math.max(more, drop_owned('user', user, 1000))}
+return {erased, drop_owned(key('owned', 'user', user)) and 1 or more}

@@ -14,14 +14,17 @@ for _, status in ipairs(ARGV[2] ~= '' and {'active', 'archived'} or {}) do
   end
 end
 
-local indexed, sizes, terms = {}, {}, {unpack(ARGV, 3)}
+local indexed, sizes, holds, terms = {}, {}, {}, {unpack(ARGV, 3)}
 for number, handle in ipairs(handles) do
   local stored = read_fields(handle, 'indexed', 'user_handle')
   if stored.indexed and (number == 1 or stored.user_handle == ARGV[2]) then
     indexed[handle] = tonumber(stored.indexed)
     searched[#searched + 1] = {handle, indexed[handle]}
+    local index = key('index', handle)
     for _, term in ipairs(terms) do
-      sizes[term] = (sizes[term] or 0) + call('HSTRLEN', key('index', handle), term)
+      local size = call('HSTRLEN', index, term)
+      sizes[term] = (sizes[term] or 0) + size
+      if size > 0 then holds[term .. handle] = true end
     end
   end
 end
@@ -33,7 +36,8 @@ for _, term in ipairs(terms) do
   -- A term comes whole or not at all, or it would look rarer than it is.
   if sizes[term] > left and #found > 0 then break end
   for _, entry in ipairs(sizes[term] > 0 and searched or {}) do
-    local postings = left > 0 and call('HGET', key('index', entry[1]), term)
+    local postings = left > 0 and holds[term .. entry[1]]
+      and call('HGET', key('index', entry[1]), term)
     if postings then
       found[#found + 1] = {term, entry[1], string.sub(postings, 1, offset_of(postings, entry[2]))}
       left = left - #postings

@@ -1,37 +1,36 @@
 #!lua flags=no-writes
--- Conversations, newest first. ARGV: `all` or an end user's handle, the handle to go on after,
--- how many, then the statuses. Returns false if the one to go on after is unknown.
+-- A page of conversations, newest first. ARGV: `all` or an end user's handle, the handle to go on
+-- after, the place that the page before reached, how many, then the statuses.
+-- Returns the place reached (empty at the end) and the page, or false if that handle is unknown.
 --include conversations
-local owner, after, most = ARGV[1], ARGV[2], tonumber(ARGV[3])
-local from = '+'
-if after ~= '' then
+--include pages
+local owner, after, reached, most = ARGV[1], ARGV[2], ARGV[3], math.min(200, ARGV[4])
+if after ~= '' and reached == '' then
   local created_us = read_fields(after, 'created_us').created_us
   -- A client that deletes as it pages goes on after a conversation that is gone.
-  local place = created_us and sort_key(after, created_us)
+  reached = created_us and sort_key(after, created_us)
     or string.match(call('GET', key('erased', 'conversation', after)) or '', ' (.+)')
-  if not place then return false end
-  from = '(' .. place
+  if not reached then return false end
 end
 
-local found = {}
-for _ = 1, 20 do  -- expired conversations stay listed until they are swept
-  local places = {}
-  for i = 4, #ARGV do
-    local listing = key('listing', owner, ARGV[i])
-    for _, place in ipairs(call('ZRANGE', listing, from, '-', 'BYLEX', 'REV', 'LIMIT', 0, most)) do
-      places[#places + 1] = place
-    end
+local from, places = reached == '' and '+' or '(' .. reached, {}
+for i = 5, #ARGV do
+  local listing = key('listing', owner, ARGV[i])
+  for _, place in ipairs(call('ZRANGE', listing, from, '-', 'BYLEX', 'REV', 'LIMIT', 0, most)) do
+    places[#places + 1] = place
   end
-  table.sort(places, function(a, b) return a > b end)
-  for i = 1, math.min(most, #places) do
-    local handle = string.sub(places[i], 18)
-    local created_us = read_fields(handle, 'created_us').created_us
-    if created_us and sort_key(handle, created_us) == places[i] then
-      found[#found + 1] = call('HGETALL', key('conversation', handle))
-      if #found == most then return found end
-    end
-    from = '(' .. places[i]
-  end
-  if #places < most then break end
 end
-return found
+table.sort(places, function(a, b) return a > b end)
+
+local found, bytes = {}, 0
+for i, place in ipairs(places) do
+  local handle = string.sub(place, 18)
+  local created_us = read_fields(handle, 'created_us').created_us
+  -- Expired conversations stay listed until they are swept.
+  if created_us and sort_key(handle, created_us) == place then
+    found[#found + 1] = call('HGETALL', key('conversation', handle))
+    for _, value in ipairs(found[#found]) do bytes = bytes + #value end
+  end
+  if i == most or bytes > PAGE_BYTES then return {place, found} end
+end
+return {'', found}

@@ -2,24 +2,32 @@
 -- Begins a turn: finds an earlier attempt to replay, or marks this one, and reads from the cut on.
 -- ARGV[1]: a Loading (store/turns.py) as JSON.
 --include conversations
+--include pages
 local q = cjson.decode(ARGV[1])
 local conversation = key('conversation', q.handle)
-local stored = read_fields(q.handle, 'length', 'cut', 'summarised', 'created_us', 'user_handle')
+local stored = read_fields(q.handle,
+  'length', 'cut', 'summarised', 'widest', 'created_us', 'user_handle')
 local length = tonumber(stored.length or 0)
+-- Another end user's request will be refused, and must not disturb the owner's.
+if q.user_handle ~= '' and (stored.user_handle or '') ~= '' and stored.user_handle ~= q.user_handle then
+  return {'loaded', whole(now_us), call('HGETALL', conversation), {}}
+end
+if is_damaged(q.handle, 'messages', length) then return {'damaged'} end
 
-if q.replay_from ~= '' then
-  local earlier = call('GET', key('attempt', q.replay_from)) or ''
+if q.repeats ~= '' then
+  local name = key('attempt', q.repeats)
+  local earlier = call('GETRANGE', name, 0, PAGE_BYTES)
   local request_id, fingerprint, reply_at = string.match(earlier, '^(%S+) (%S*) ()')
-  if fingerprint == q.fingerprint and earlier ~= q.mark then
-    return {reply_at > #earlier and 'running' or 'replay', string.sub(earlier, reply_at), request_id}
+  if fingerprint == q.fingerprint and earlier ~= q.stamp then
+    return {'earlier', request_id, string.sub(earlier, reply_at), #earlier, call('STRLEN', name)}
   end
 end
 for _, attempt in ipairs(q.attempts) do
-  call('SET', key('attempt', attempt), q.mark, 'PX', q.lease_ms)
+  call('SET', key('attempt', attempt), q.stamp, 'PX', q.lease_ms)
 end
 -- An unnamed conversation is continued by whoever comes first; later ones fork.
 local claimed = q.claim_at == length
-  and call('SET', key('attempt', q.handle), q.mark, 'NX', 'PX', q.lease_ms)
+  and call('SET', key('attempt', q.handle), q.stamp, 'NX', 'PX', q.lease_ms)
 
 -- It must not expire under a call in progress.
 local ttl_ms = call('PTTL', conversation)
@@ -29,6 +37,5 @@ end
 
 local from = tonumber(string.match(stored.cut or '0', '%d+'))
 if q.from_summary then from = math.min(from, tonumber(stored.summarised or 0)) end
-from = math.max(from, length - q.most)
-local tail = from < length and call('LRANGE', key('messages', q.handle), from - length, -1) or {}
+local tail = read_page(q.handle, 'messages', from, length, stored.widest, true)
 return {claimed and 'claimed' or 'loaded', whole(now_us), call('HGETALL', conversation), tail}

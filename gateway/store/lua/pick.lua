@@ -1,8 +1,12 @@
 #!lua flags=no-writes
--- Single records. ARGV: handles and positions, alternating. A very large one is passed over.
-local records = {}
+-- Single records, until they fill a page. ARGV: handles and positions, alternating.
+-- One that is larger than a page, which only format 1 has, is passed over.
+--include pages
+local records, bytes = {}, 0
 for i = 1, #ARGV, 2 do
   local record = call('LINDEX', key('messages', ARGV[i]), ARGV[i + 1])
-  records[#records + 1] = record and #record < 2000000 and record
+  records[#records + 1] = record and #record < 2 * PAGE_BYTES and record
+  bytes = bytes + #(record or '')
+  if bytes > PAGE_BYTES then break end
 end
 return records

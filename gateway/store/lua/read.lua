@@ -1,7 +1,13 @@
 #!lua flags=no-writes
--- A conversation's fields and some records, as of one moment.
--- ARGV: its handle, `messages` or `replaced`, the first position, the one after the last.
-local start, stop = tonumber(ARGV[3]), tonumber(ARGV[4])
-local list = key(ARGV[2], ARGV[1])
-local records = start < stop and call('LRANGE', list, start, stop - 1) or {}
-return {whole(now_us), call('HGETALL', key('conversation', ARGV[1])), records}
+-- A conversation's fields and a page of its records, as of one moment. False if it is damaged.
+-- ARGV: its handle, `messages` or `replaced`, the first position, the one after the last, and
+-- 'brief' for only the fields that say whether it has changed.
+--include conversations
+--include pages
+local handle, part, start, stop = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+local stored = read_fields(handle, 'created_us', 'rewinds', 'length', 'replaced', 'widest')
+local length = tonumber(stored[part == 'messages' and 'length' or 'replaced'] or 0)
+if start < stop and stored.created_us and is_damaged(handle, part, length) then return false end
+local fields = ARGV[5] == 'brief' and {stored.created_us or 0, stored.rewinds or 0}
+  or call('HGETALL', key('conversation', handle))
+return {whole(now_us), fields, read_page(handle, part, start, math.min(stop, length), stored.widest)}

@@ -1,5 +1,10 @@
 #!lua flags=allow-oom
--- Rewrites a stored response, unless it has been deleted meanwhile.
--- ARGV: its conversation's handle, its id, the new value.
+-- Rewrites a stored response, unless it has been deleted meanwhile. Returns how many there are.
+-- ARGV: its conversation's handle, its id, the new value (empty to delete it).
 local responses = key('responses', ARGV[1])
-if call('HEXISTS', responses, ARGV[2]) == 1 then call('HSET', responses, ARGV[2], ARGV[3]) end
+if ARGV[3] == '' then
+  call('HDEL', responses, ARGV[2])
+elseif call('HEXISTS', responses, ARGV[2]) == 1 then
+  call('HSET', responses, ARGV[2], ARGV[3])
+end
+return call('HLEN', responses)

@@ -14,6 +14,7 @@ for _, call_id in ipairs(expired) do
   book(payer, {'lost_nano_usd', nano})
   call('SET', key('lost', call_id), hold, 'EX', ARGV[1])
   call('XADD', key('ledger'), '*', 'request_id', string.match(call_id, '[^.]+'),
+    'day', string.sub(payer.day, 5),
     'key_id', payer.key, 'user', payer.user, 'model', payer.model, 'kind', payer.kind,
     'outcome', 'lost', 'cost_nano_usd', 0, 'lost_nano_usd', nano)
 end
@@ -21,8 +22,11 @@ end
 local gone = call('ZRANGE', key('expiring'), 0, now_ms - 1000, 'BYSCORE', 'LIMIT', 0, BATCH)
 for _, entry in ipairs(gone) do unlist(string.match(entry, '(%S+) (.*)')) end
 
-call('XTRIM', key('ledger'), 'MINID', whole(math.max(0, now_ms - ARGV[2])))
+local oldest = whole(math.max(0, now_ms - ARGV[2]))
+local more = call('XTRIM', key('ledger'), 'MINID', '~', oldest, 'LIMIT', 10000) > 0
+if not more then call('XTRIM', key('ledger'), 'MINID', oldest) end
 if call('XLEN', key('ledger')) == 0 then call('DEL', key('ledger')) end
 
 local jobs = call('ZRANGE', key('jobs'), 0, now_ms, 'BYSCORE', 'LIMIT', 0, 50)
-return {math.max(#expired, #gone) == BATCH and 1 or 0, jobs}
+more = drop_more_replies() or more or math.max(#expired, #gone) == BATCH
+return {more and 1 or 0, jobs}

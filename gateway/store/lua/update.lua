@@ -1,5 +1,6 @@
-#!lua
--- Changes a conversation's own fields. ARGV: its handle, its created_us, then names and values.
+#!lua flags=allow-oom
+-- Changes a conversation's own fields, on a full Redis too, since that is how pinned messages go.
+-- ARGV: its handle, its created_us, then names and values.
 --include conversations
 local handle = ARGV[1]
 local conversation = key('conversation', handle)

@@ -1,4 +1,5 @@
--- Writes a turn's records, ARGV[first..], unless the conversation is no longer the one it loaded.
+-- Writes a turn's records unless the conversation is no longer the one it loaded. `plan_append`
+-- only reads; what it cannot do within a page, it leaves to store/landing.py to prepare.
 -- A record opens with ["<digest>","<origin>", and is opaque after that.
 local function digest(record)
   return string.sub(record, 3, 34)
@@ -7,105 +8,6 @@ end
 -- It has an origin: it came from a provider through the gateway.
 local function is_reply(record)
   return string.sub(record, 37, 38) ~= '""'
-end
-
--- Another request has stored the same new messages, or a resent transcript holds the reply too.
-local function already_held(messages, turn, first)
-  local compared = turn.anchored and turn.asked or #ARGV - first + 1
-  if compared == 0 or turn.repeats_allowed then return false end
-  local stored = call('LRANGE', messages, turn.keep, turn.keep + compared - 1)
-  for i = 1, compared do
-    if not stored[i] or digest(stored[i]) ~= digest(ARGV[first + i - 1]) then return false end
-  end
-  return turn.anchored or not is_reply(stored[compared])
-end
-
--- A resent transcript may open with whole turns whose own commits have landed since the load.
-local function landed_since_load(messages, turn, first)
-  local landed = 0
-  if turn.asked == 0 or turn.repeats_allowed then return landed end
-  for i, record in ipairs(call('LRANGE', messages, turn.keep, turn.keep + turn.asked - 1)) do
-    if digest(record) ~= digest(ARGV[first + i - 1]) then break end
-    if is_reply(record) then landed = i end
-  end
-  return landed
-end
-
-local function refusal(c, stored, first, late)
-  local turn = c.turn
-  if c.created_us ~= '0' and stored.created_us ~= c.created_us then return 'deleted' end
-  if not stored.created_us then return end
-  if turn.user ~= '' and stored.user ~= '' and stored.user ~= turn.user then return 'rebound' end
-  if tonumber(stored.rewinds or 0) ~= turn.rewinds then return 'replaced' end
-  if tonumber(stored.length) == turn.length then return end
-  local rewinding = turn.keep < turn.length
-  if turn.exclusive or (rewinding and late) then return 'replaced' end
-  if not rewinding and already_held(key('messages', c.handle), turn, first) then return 'held' end
-end
-
-local function rewind(handle, stored, turn)
-  local conversation, messages = key('conversation', handle), key('messages', handle)
-  local replaced = call('LRANGE', messages, turn.keep, -1)
-  push_all(key('replaced', handle), replaced, 1, #replaced)
-  if turn.keep == 0 then call('DEL', messages) else call('LTRIM', messages, 0, turn.keep - 1) end
-  call('HINCRBY', conversation, 'rewinds', 1)
-  call('HINCRBY', conversation, 'edits', 1)
-  call('HINCRBY', conversation, 'replaced', #replaced)
-  call('HDEL', conversation, 'cut', 'side_cut', 'summary_order')
-  call('HSET', conversation, 'stored_tokens', turn.kept_tokens,
-    'indexed', math.min(turn.keep, tonumber(stored.indexed or 0)))
-  drop_summary_past(handle, turn.keep)
-  stored.length, stored.head = turn.keep, turn.kept_head
-end
-
--- Returns where the records begin, or nil and the reason why they were not stored.
-local function append(c, first, late)
-  local turn, handle = c.turn, c.handle
-  local conversation = key('conversation', handle)
-  local stored = read_fields(handle,
-    'created_us', 'user', 'user_handle', 'status', 'rewinds', 'length', 'head', 'indexed')
-  local reason = refusal(c, stored, first, late)
-  if reason then return nil, reason end
-
-  local is_new = not stored.created_us
-  if is_new then
-    stored = {created_us = whole(now_us), user = '', user_handle = '', status = 'active',
-      length = 0, head = ''}
-    call('HSET', conversation, 'id', turn.id, 'created_us', stored.created_us,
-      'status', 'active', 'user', '', 'user_handle', '')
-  end
-  local place = sort_key(handle, stored.created_us)
-  if is_new or (stored.user == '' and turn.user ~= '') then
-    call('ZREM', key('expiring'), place .. ' ')
-    call('HSET', conversation, 'user', turn.user, 'user_handle', c.user_handle)
-    stored.user_handle = c.user_handle
-    enlist(place, c.user_handle, stored.status)
-  end
-  if turn.keep < turn.length then rewind(handle, stored, turn) end
-
-  local start, head, landed = tonumber(stored.length), stored.head, 0
-  if start > turn.keep then landed = landed_since_load(key('messages', handle), turn, first) end
-  for i = 1, landed do turn.tokens = turn.tokens - turn.asked_tokens[i] end
-  first = first + landed
-  for i = first, #ARGV do head = redis.sha1hex(head .. digest(ARGV[i])) end
-  push_all(key('messages', handle), ARGV, first, #ARGV)
-  call('HSET', conversation, 'length', start + #ARGV - first + 1, 'head', head,
-    'updated_us', whole(now_us), 'kind', turn.kind, unpack(turn.fields))
-  call('HINCRBY', conversation, 'stored_tokens', turn.tokens)
-  if turn.title ~= '' then call('HSETNX', conversation, 'title', turn.title) end
-
-  for item, offset in pairs(turn.item_ids) do
-    local position = offset < landed and turn.keep + offset or start - landed + offset
-    call('HSET', key('item_ids', handle), item, position)
-    call('SET', key('item', item), handle, 'PX', whole(turn.item_ttl_ms))
-  end
-  if turn.response_id ~= '' then
-    call('HSET', key('responses', handle), turn.response_id,
-      (start - landed) .. ' ' .. turn.response)
-  end
-  for _, job in ipairs(turn.jobs) do enqueue(job) end
-  set_lifetime(handle, place, stored.user_handle, turn.ttl_ms)
-  return start
 end
 
 local function erased_since_load(c)
@@ -117,4 +19,159 @@ local function erased_since_load(c)
       return true
     end
   end
+end
+
+-- A resent transcript may open with whole turns whose own commits have landed since the load.
+-- Returns how many records those are, and whether another request has stored all the new ones.
+local function landed_since_load(c, records)
+  local turn, landed, alike = c.turn, 0, 0
+  local compared, record = turn.anchored and turn.asked or #records
+  while alike < compared do
+    record = call('LINDEX', key('messages', c.handle), turn.keep + alike)
+    if not record or digest(record) ~= digest(records[alike + 1]) then return landed, false end
+    alike = alike + 1
+    if is_reply(record) and alike <= turn.asked then landed = alike end
+  end
+  return landed, compared > 0 and (turn.anchored or not is_reply(record))
+end
+
+-- Returns nothing if the turn has to be prepared first.
+local function plan_append(c, first, late)
+  local turn = c.turn
+  if erased_since_load(c) then return {refusal = 'erased'} end
+  local stored = read_fields(c.handle, 'created_us', 'user', 'user_handle', 'status', 'rewinds',
+    'edits', 'length', 'head', 'indexed', 'widest')
+  local length, rewinds = tonumber(stored.length or 0), tonumber(stored.rewinds or 0)
+  local edits, rewinding = tonumber(stored.edits or 0), turn.keep < turn.length
+
+  if turn.user ~= '' and (stored.user or '') ~= '' and stored.user ~= turn.user then
+    return {refusal = 'rebound'}
+  end
+  -- Nobody erased it, so it has expired, or Redis has lost its last writes.
+  if c.created_us ~= '0' and stored.created_us ~= c.created_us then
+    local has_expired = turn.ttl_ms > 0 and c.loaded_us / 1000 + turn.ttl_ms < now_ms
+    return has_expired and {refusal = 'deleted'} or nil
+  end
+  if rewinds > turn.rewinds then return {refusal = 'replaced'} end
+  if rewinds < turn.rewinds or length < turn.length then return end
+  if turn.restated > 0 and (length > turn.length or edits ~= turn.edits) then return end
+  if length > turn.length and (turn.exclusive or (rewinding and late)) then
+    return {refusal = 'replaced'}
+  end
+  if turn.refusal ~= '' then return {refusal = turn.refusal} end
+
+  local last = #ARGV - turn.retired
+  local plan = {stored = stored, landed = 0, records = {unpack(ARGV, first, last)},
+    displaced = {unpack(ARGV, last + 1)}}
+  if turn.staged then
+    local staged = turn.staged
+    if staged.basis ~= (stored.created_us or 0) .. ' ' .. length .. ' ' .. edits
+      or is_damaged(staged.handle, 'messages', staged.length)
+      or is_damaged(staged.handle, 'replaced', staged.replaced) then return end
+  elseif turn.is_long then
+    return
+  elseif rewinding then
+    local from = turn.keep + turn.restated
+    local page = read_page(c.handle, 'messages', from, length, stored.widest)
+    if #page < length - from then return end
+    for _, record in ipairs(page) do plan.displaced[#plan.displaced + 1] = record end
+  elseif length > turn.length and not turn.repeats_allowed then
+    local landed, is_held = landed_since_load(c, plan.records)
+    if is_held then return {refusal = 'held'} end
+    plan.landed = landed
+  end
+  for name, piece in pairs(turn.pieces) do
+    if piece == '' and call('HEXISTS', key('media', c.handle), name) == 0 then return end
+  end
+  return plan
+end
+
+local function unprepared(c)
+  return {call('HGETALL', key('conversation', c.handle))}
+end
+
+-- Takes the messages from `keep` on out of the conversation.
+local function displace(handle, plan, turn)
+  local conversation, stored = key('conversation', handle), plan.stored
+  if not turn.staged then
+    push_all(key('replaced', handle), plan.displaced, 1, #plan.displaced)
+    call('LTRIM', key('messages', handle), turn.keep == 0 and 1 or 0, math.max(0, turn.keep - 1))
+  end
+  local replaced = call('LLEN', key('replaced', handle))
+  call('HINCRBY', conversation, 'rewinds', 1)
+  call('HSET', conversation, 'stored_tokens', turn.kept_tokens, 'replaced', replaced,
+    'indexed', math.min(turn.keep, tonumber(stored.indexed or 0)))
+  if turn.staged and turn.keep < stored.length / 2 then  -- less to index anew than to take out
+    call('UNLINK', key('index', handle))
+    call('HSET', conversation, 'indexed', 0, 'unindexed', replaced)
+  end
+  note_edit(handle, turn.keeps_summary)
+  if not turn.keeps_summary then
+    call('HDEL', conversation, 'cut', 'side_cut', 'summary_order', 'summary_pause')
+    drop_summary_past(handle, turn.keep)
+  end
+  stored.length, stored.head = turn.keep, turn.kept_head
+end
+
+-- Returns the position of the first record, had none of them landed before.
+local function push_records(handle, plan, turn)
+  local records, landed, head = plan.records, plan.landed, plan.stored.head
+  local start = plan.stored.length - landed
+  for i = 1, landed do turn.tokens = turn.tokens - turn.asked_tokens[i] end
+  for i = landed + 1, #records do head = redis.sha1hex(head .. digest(records[i])) end
+  push_all(key('messages', handle), records, landed + 1, #records)
+  call('HSET', key('conversation', handle), 'length', start + #records, 'head', head)
+  call('HINCRBY', key('conversation', handle), 'stored_tokens', turn.tokens)
+  for item, offset in pairs(turn.item_ids) do
+    call('HSET', key('item_ids', handle), item, (offset < landed and turn.keep or start) + offset)
+    call('SET', key('item', item), handle, 'PX', whole(turn.item_ttl_ms))
+  end
+  return start
+end
+
+-- Returns where the turn's own records begin.
+local function append(c, plan)
+  local turn, handle, staged = c.turn, c.handle, c.turn.staged
+  local conversation = key('conversation', handle)
+  local is_new = not plan.stored.created_us
+  if is_new then
+    plan.stored = {created_us = whole(now_us), user = '', user_handle = '', status = 'active',
+      length = 0, head = '', widest = 0}
+    call('UNLINK', key('messages', handle), key('replaced', handle), key('index', handle),
+      key('item_ids', handle), key('responses', handle))  -- whatever an eviction left
+    call('HSET', conversation, 'id', turn.id, 'created_us', plan.stored.created_us,
+      'status', 'active', 'user', '', 'user_handle', '')
+    call('PERSIST', key('media', handle))
+  end
+  local stored = plan.stored
+  local place = sort_key(handle, stored.created_us)
+  if is_new or (stored.user == '' and turn.user ~= '') then
+    call('ZREM', key('expiring'), place .. ' ')
+    call('HSET', conversation, 'user', turn.user, 'user_handle', c.user_handle)
+    stored.user_handle = c.user_handle
+    enlist(place, c.user_handle, stored.status)
+  end
+
+  if staged then take_staged(staged.handle, handle) end
+  if turn.keep < turn.length then displace(handle, plan, turn) end
+  if staged then
+    call('HSET', conversation, 'length', staged.length, 'head', staged.head,
+      'stored_tokens', staged.tokens)
+  end
+  local start = (staged and staged.start or push_records(handle, plan, turn)) + turn.carried
+  call('HSET', conversation, 'updated_us', whole(now_us), 'kind', turn.kind, unpack(turn.fields))
+  if stored.widest and (is_new or turn.widest > tonumber(stored.widest)) then
+    call('HSET', conversation, 'widest', turn.widest)
+  end
+  if turn.title ~= '' then call('HSETNX', conversation, 'title', turn.title) end
+  for name, piece in pairs(turn.pieces) do
+    if piece ~= '' then call('HSETNX', key('media', handle), name, piece) end
+    call('HDEL', key('media', handle), name .. '?')  -- see media_release.lua
+  end
+  if turn.response_id ~= '' then
+    call('HSET', key('responses', handle), turn.response_id, start .. ' ' .. turn.response)
+  end
+  for _, job in ipairs(turn.jobs) do enqueue(job) end
+  set_lifetime(handle, place, stored.user_handle, turn.ttl_ms)
+  return start
 end

@@ -1,4 +1,4 @@
-local PARTS = {'conversation', 'messages', 'replaced', 'index', 'item_ids', 'responses'}
+local PARTS = {'conversation', 'messages', 'replaced', 'index', 'item_ids', 'responses', 'media'}
 
 local function read_fields(handle, ...)
   local names, fields = {...}, {}
@@ -41,20 +41,59 @@ end
 
 local function own(kind, owner, name, ttl_ms)
   local owned = key('owned', kind, owner)
-  call('ZREMRANGEBYSCORE', owned, 0, now_ms)
+  local expired = math.min(100, call('ZCOUNT', owned, 0, now_ms))
+  if expired > 0 then call('ZREMRANGEBYRANK', owned, 0, expired - 1) end
   call('ZADD', owned, whole(now_ms + ttl_ms), name)
   if call('PTTL', owned) < ttl_ms then call('PEXPIRE', owned, whole(ttl_ms)) end
 end
 
-local function drop_owned(kind, owner, most)
-  local popped = call('ZPOPMIN', key('owned', kind, owner), most)
+local may_drop = 1000  -- keys, in one script
+
+-- Returns whether some are left.
+local function drop_owned(owned)
+  local popped = may_drop > 0 and call('ZPOPMIN', owned, may_drop) or {}
   for i = 1, #popped, 2 do call('UNLINK', popped[i]) end
-  return #popped / 2
+  may_drop = may_drop - #popped / 2
+  return call('EXISTS', owned) == 1
 end
 
+-- What this script leaves, its caller removes with drop_replies.lua, or else the sweep does.
 local function drop_cached_replies(handle)
+  local owned = key('owned', 'conversation', handle)
   call('UNLINK', key('attempt', handle))
-  drop_owned('conversation', handle, 1000000)
+  if drop_owned(owned) then
+    local left = key('owned', 'nobody', handle .. whole(now_us))
+    call('RENAME', owned, left)
+    call('RPUSH', key('dropping'), left)
+  end
+end
+
+-- Returns whether there may be more.
+local function drop_more_replies()
+  local owned = call('LINDEX', key('dropping'), 0)
+  if owned and not drop_owned(owned) then call('LPOP', key('dropping')) end
+  return owned
+end
+
+-- The parts that were staged under a passing handle take the place of a conversation's own.
+local function take_staged(passing, handle)
+  for _, part in ipairs(PARTS) do
+    if call('PERSIST', key(part, passing)) == 1 then
+      call('UNLINK', key(part, handle))
+      call('RENAME', key(part, passing), key(part, handle))
+    end
+  end
+end
+
+-- A summary that was begun when `edits` stood at `summarisable` or later is still good.
+local function note_edit(handle, keeps_summary)
+  local conversation = key('conversation', handle)
+  local edits = call('HINCRBY', conversation, 'edits', 1)
+  if keeps_summary then
+    call('HSETNX', conversation, 'summarisable', edits - 1)
+  else
+    call('HDEL', conversation, 'summarisable')
+  end
 end
 
 -- Outlives any commit that loaded before now, so that such a commit writes no text.
@@ -66,10 +105,11 @@ local function erase_conversation(handle, marker_ttl_s)
   local stored = read_fields(handle, 'created_us', 'user_handle')
   local place = stored.created_us and sort_key(handle, stored.created_us)
   if place then unlist(place, stored.user_handle) end
+  local found = call('EXISTS', key('conversation', handle), key('messages', handle)) > 0
   for _, part in ipairs(PARTS) do call('UNLINK', key(part, handle)) end
   drop_cached_replies(handle)
   mark_erased('conversation', handle, marker_ttl_s, place or '')
-  return place
+  return found
 end
 
 local function drop_summary_past(handle, position)

@@ -7,8 +7,9 @@ what is stored.
 
 from typing import NamedTuple
 
-from gateway.core.messages import Record, chain, text_of
+from gateway.core.messages import Record, chain
 from gateway.core.settings import Mode
+from gateway.formats.records import text_in
 
 
 class Reconciled(NamedTuple):
@@ -53,8 +54,8 @@ def _same(stored: Record, sent: Record) -> bool:
         return True
     # A client that left mid-stream may have seen less of the reply than was stored.
     if stored.incomplete and sent.role == "assistant":
-        seen = text_of(sent.message).strip()
-        return bool(seen) and text_of(stored.message).strip().startswith(seen)
+        seen = text_in(sent).strip()
+        return bool(seen) and text_in(stored).strip().startswith(seen)
     return False
 
 

@@ -1,0 +1,90 @@
+"""Reads and checks one line of an export, a page at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from gateway.core.conversation import checked_id
+from gateway.core.errors import invalid
+from gateway.core.exported import (
+    EXPORT_FORMAT,
+    MAX_LINE_VALUES,
+    Exported,
+    ExportedMessage,
+    ExportedResponse,
+)
+from gateway.core.jsontext import encode, parse_body
+from gateway.core.validation import convert
+from gateway.formats.table import CONVERSING
+from gateway.store.pages import in_pages
+
+_PAGE = 100
+
+
+class _LongParts(msgspec.Struct):
+    messages: list[Raw]
+    replaced: list[Raw] = []
+    responses: dict[str, Raw] = {}
+
+
+class Line:
+    """Only its own fields are parsed at once: a long one would hold up the event loop."""
+
+    def __init__(self, raw: bytes) -> None:
+        try:
+            self._split(raw)
+        except (ValueError, RecursionError):
+            # This names the fault, or mends it if it is half of a surrogate pair.
+            self._split(encode(convert(parse_body(raw, MAX_LINE_VALUES), Exported)))
+        _check_fields(self.fields, len(self._parts.messages))
+
+    def _split(self, raw: bytes) -> None:
+        self._parts = msgspec.json.decode(raw, type=_LongParts)
+        fields: dict[str, Any] = msgspec.json.decode(raw, type=dict[str, Raw])
+        fields |= {"messages": [], "replaced": [], "responses": {}}
+        self.fields = convert(parse_body(encode(fields), MAX_LINE_VALUES), Exported)
+
+    def messages(self, part: str) -> Iterator[list[ExportedMessage]]:
+        start = 0
+        for page in in_pages(getattr(self._parts, part), _PAGE):
+            values = parse_body(encode({part: page}), MAX_LINE_VALUES)[part]
+            entries = [
+                convert(value, ExportedMessage, f"{part}[{index}]")
+                for index, value in enumerate(values, start)
+            ]
+            _check_messages(entries, part, start)
+            yield entries
+            start += len(page)
+
+    def responses(self) -> Iterator[dict[str, ExportedResponse]]:
+        ids = iter(self._parts.responses)
+        for page in in_pages(list(self._parts.responses.values()), _PAGE):
+            values = parse_body(encode({next(ids): raw for raw in page}), MAX_LINE_VALUES)
+            yield convert(values, dict[str, ExportedResponse], "responses")
+
+
+def check_exported(exported: Exported) -> None:
+    _check_fields(exported, len(exported.messages))
+    _check_messages(exported.messages, "messages")
+    _check_messages(exported.replaced, "replaced")
+
+
+def _check_fields(exported: Exported, length: int) -> None:
+    if exported.format > EXPORT_FORMAT:
+        raise invalid(
+            "format", f"{exported.format} is newer than this gateway reads. Upgrade Turnkeep."
+        )
+    checked_id(exported.id, "id")
+    if exported.user:
+        checked_id(exported.user, "user")
+    if not 0 <= exported.cut.position <= length or exported.summarised > length:
+        raise invalid("cut", "the cut and the summary must lie within the messages")
+    _check_messages(exported.pinned, "pinned")
+
+
+def _check_messages(entries: list[ExportedMessage], part: str, start: int = 0) -> None:
+    for index, entry in enumerate(entries, start):
+        if not entry.origin and (entry.message or not entry.digest or part == "pinned"):
+            CONVERSING[entry.api].check([entry.message], part, 1, first_index=index)

@@ -1,0 +1,3 @@
+#!lua
+-- For imports and added items, which a full Redis refuses.
+--include stage

@@ -1,0 +1,3 @@
+#!lua flags=allow-oom
+-- For a call's commit, which runs on a full Redis too.
+--include stage

@@ -1,0 +1,73 @@
+"""Redis loses writes, evicts keys or fills up."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gateway.core.conversation import handle_of
+from gateway.store.keys import key
+from tests.support.provider import Plan
+from tests.support.servers import eventually
+from tests.support.tenant import A, S, Tenant, photo
+
+
+@pytest.mark.parametrize(
+    ("surviving", "resent", "left"),
+    [
+        (0, [], []),
+        (1, [], ["U1", "A1"]),
+        (1, ["U1", A("A1"), "U2", A("A2")], ["U1", "A1"]),
+        (2, ["U1", A("A1"), "U2 edited", A("A3")], ["U1", "A1", "U2", "A2"]),
+    ],
+)
+def test_a_reply_on_disk_lands_though_redis_lost_earlier_writes(
+    own_redis, new_gateway, provider, surviving, resent, left
+):
+    tenant, gate = Tenant(new_gateway(), own_redis.client), threading.Event()
+    turns = [["U1"], ["U2"], ["U1", A("A1"), "U2 edited"]][: max(2, surviving + 1)]
+    for number, messages in enumerate(turns):
+        if number == surviving:
+            (log,) = own_redis.folder.glob("appendonlydir/*.incr.aof")
+            synced = log.read_bytes()
+        tenant.chat(*messages)
+    provider.then(Plan("kept", gate=gate))
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(tenant.post, *resent, "last")
+        eventually(lambda: len(provider.received) == len(turns) + 1)
+        own_redis.kill()
+        gate.set()
+        reply.result().raise_for_status()
+    log.write_bytes(synced)
+    own_redis.start()
+    eventually(lambda: not list(tenant.gateway.data_dir.glob("pending/*.json")))
+    assert tenant.texts() == [*left, "last", "kept"]
+    tenant.chat("more")
+    assert provider.last.texts == [*left, "last", "kept", "more"]
+
+
+@pytest.mark.parametrize("part", ["conversation", "messages", "media"])
+def test_a_partly_evicted_conversation_says_so_until_it_is_deleted(tenant, provider, part):
+    tenant.chat(photo(1, 50_000)), tenant.chat("U", id="other")
+    tenant.redis.delete(key(part, tenant.id, handle_of("c")))
+    refused = tenant.post("U2")
+    assert (refused.status_code, refused.json()["error"]["code"]) == (409, "conversation_damaged")
+    read = tenant.http.get("/v1/conversations/c/messages")
+    assert read.status_code == (404 if part == "conversation" else 409)
+    assert tenant.gateway.admin.get(f"{tenant.admin_path}/export").json()["id"] == "other"
+    tenant.sdk.conversations.delete("c")
+    tenant.chat("afresh")
+    assert provider.last.texts == ["afresh"]
+
+
+def test_a_full_redis_still_explains_and_deletes(own_redis, new_gateway):
+    tenant = Tenant(new_gateway(), own_redis.client)
+    tenant.sdk.responses.create(model="m", conversation="c", input=[S("okapi " * 100), S("b")])
+    tenant.chat(photo(1, 50_000))
+    own_redis.client.config_set("maxmemory", 1)
+    assert tenant.post("U").json()["error"]["code"] == "store_full"
+    assert len(tenant.get("conversations/c/context")["messages"]) == 5
+    for item in tenant.sdk.conversations.items.list("c").data:
+        tenant.sdk.conversations.items.delete(item.id, conversation_id="c")
+    assert tenant.sdk.conversations.items.list("c").data == []
+    assert not [name for name in tenant.data_keys() if name.endswith(":media")]
