@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -100,6 +101,8 @@ async def _lifespan(app: Litestar) -> AsyncIterator[None]:
         background.every(1, follow_supervisor)
     gc.freeze()  # the catalogue and the routes live for ever; collections need not walk them
     gc.set_threshold(20_000)  # most of a turn's objects are gone before it is worth looking
+    # Counting and indexing run in threads; the loop should not wait 5 ms at each of its steps.
+    sys.setswitchinterval(0.001)
     try:
         yield
     finally:

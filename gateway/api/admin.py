@@ -5,18 +5,19 @@ from typing import Any
 
 import msgspec
 from litestar import Response, delete, get, patch, post
-from litestar.params import FromPath, FromQuery, JSONBody
+from litestar.params import FromPath, FromQuery, JSONBody, SkipValidation
 from litestar.response import Stream
 from msgspec import UNSET, UnsetType
 
 from gateway.api.http import GatewayRequest
 from gateway.api.query import user_filter
 from gateway.api.usage import Format, report_response
-from gateway.core.exported import MAX_LINE_MB, MAX_LINE_VALUES, Exported
+from gateway.core.exported import MAX_LINE_MB, Exported
 from gateway.core.jsontext import Json
 from gateway.core.settings import KeySettings, TenantId, TenantSettings
+from gateway.manage.exported import Line
 from gateway.manage.tenants import KeyView, Tenants, TenantView
-from gateway.manage.transfer import export, import_one
+from gateway.manage.transfer import export, import_line
 from gateway.manage.usage import Report, report_for_all, span_of
 from gateway.manage.views import Deleted, Page
 
@@ -132,15 +133,16 @@ async def export_conversations(request: GatewayRequest, user: FromQuery[str] = "
     return Stream(export(services, tenant, user), media_type="application/jsonl", headers=headers)
 
 
-@post("/import", status_code=200, max_body_mb=MAX_LINE_MB, max_values=MAX_LINE_VALUES)
+@post("/import", status_code=200, max_body_mb=MAX_LINE_MB, parses_own_body=True)
 async def import_conversation(
-    request: GatewayRequest, data: JSONBody[Exported], replace: FromQuery[bool] = False
+    request: GatewayRequest,
+    data: SkipValidation[JSONBody[Exported]],  # for the schema only: `Line` parses it in parts
+    replace: FromQuery[bool] = False,
 ) -> Json:
     """Store one exported conversation. If its id is taken, it is skipped unless `replace`."""
-    return {
-        "id": data.id,
-        "imported": await import_one(request.services, request.caller, data, replace),
-    }
+    line = Line(await request.body())
+    imported = await import_line(request.services, request.caller, line, replace)
+    return {"id": line.fields.id, "imported": imported}
 
 
 HANDLERS = [

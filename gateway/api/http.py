@@ -7,7 +7,7 @@ from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.api.slots import Slots
 from gateway.core.errors import GatewayError
-from gateway.core.jsontext import MAX_VALUES, encode, parse_body
+from gateway.core.jsontext import encode, parse_body
 from gateway.core.tenants import Caller
 from gateway.core.validation import convert
 from gateway.worker.services import Services, new_request_id
@@ -65,9 +65,9 @@ class GatewayRequest(Request[Any, Any, Any]):
 
     async def json(self) -> Any:
         """The handler's `data`, checked here for errors that name the field and the fix."""
-        body = parse_body(
-            await self.body() or b"{}", self.route_handler.opt.get("max_values", MAX_VALUES)
-        )
+        if self.route_handler.opt.get("parses_own_body"):
+            return None
+        body = parse_body(await self.body() or b"{}")
         wanted = self.route_handler.parsed_data_field
         return convert(body, wanted.annotation) if wanted else body
 
