@@ -133,4 +133,7 @@ class PendingCommits:
             raise
         except GatewayError:
             return await asyncio.to_thread(spool.set_aside, name, "Redis refused it")
+        except Exception as error:  # whatever a file holds, it must not stop those behind it
+            reason = f"it is not a commit ({type(error).__name__})"
+            return await asyncio.to_thread(spool.set_aside, name, reason)
         return await asyncio.to_thread(spool.remove, name)

@@ -157,7 +157,7 @@ def test_a_reply_that_keeps_arriving_does_not_time_out(relay):
     on_link(relay.url, scenario, timeout_s=0.7)
 
 
-def test_a_worker_that_was_held_up_does_not_blame_redis(server):
+def test_a_worker_that_was_stalled_does_not_blame_redis(server):
     async def scenario(link):
         calls = [start(link, "GET", "small") for _ in range(200)]
         await asyncio.sleep(0)

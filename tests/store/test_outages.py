@@ -1,9 +1,14 @@
 """Redis is killed, hangs, forgets its scripts, loses a reply or fills up."""
 
+import json
 import os
+import re
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +17,7 @@ from gateway.store.scripts import script
 from tests.support.faults import at_provider, commits_on_disk, hung, killed
 from tests.support.provider import Plan
 from tests.support.relay import Relay
-from tests.support.servers import Gateway, RedisServer, eventually
+from tests.support.servers import Gateway, RedisServer, clean_environment, eventually, free_port
 from tests.support.tenant import A, Tenant, U, base_config
 from tests.support.topologies import replica_of
 
@@ -247,3 +252,31 @@ def test_risky_redis_settings_are_named_at_start(gateway, new_gateway, own_redis
     log = new_gateway().log
     for advice in ("appendonly yes", "maxmemory-policy noeviction"):
         assert advice in log and advice not in gateway.log
+
+
+def test_syncing_once_a_second_is_named_at_start(gateway, new_gateway):
+    assert "Redis has `appendfsync everysec`" in new_gateway().log
+    assert "appendfsync" not in gateway.log
+
+
+def test_redis_6_is_refused_at_start_and_when_it_turns_up_later(new_gateway, own_redis, stack):
+    old = stack.enter_context(Relay(own_redis.port))
+    old.rewrite = lambda reply: re.sub(rb"redis_version:\d", b"redis_version:6", reply)
+    with killed(own_redis):
+        gateway = new_gateway(redis={"url": old.url})
+    error = gateway.admin.get("/readyz").json()["error"]
+    assert (error["code"], "Redis 7.0 or newer" in error["message"]) == ("store_too_old", True)
+
+    refused = gateway.cli("serve", "--port", free_port())
+    assert refused.returncode != 0 and "Redis 7.0 or newer" in refused.stderr
+    assert "Traceback" not in refused.stderr
+
+
+def test_the_images_health_check_takes_no_proxy(gateway, store):
+    dockerfile = (Path(__file__).parents[2] / "Dockerfile").read_text()
+    _, *arguments = json.loads(re.search(r"^ +CMD (.*readyz.*)$", dockerfile, re.MULTILINE)[1])
+    command = [sys.executable, *(part.replace("8080", str(gateway.port)) for part in arguments)]
+    env = clean_environment(HTTP_PROXY=f"http://127.0.0.1:{free_port()}")
+    assert subprocess.run(command, env=env, capture_output=True).returncode == 0
+    with killed(store):
+        assert subprocess.run(command, env=env, capture_output=True).returncode == 1

@@ -28,7 +28,7 @@ _LARGE_FOR_S = 10
 _LANE_CONNECTIONS = 4
 _SLOWEST_BYTES_PER_S = 5_000_000  # Redis says nothing while it takes a command in
 _TICK_S = 0.01
-_LONGEST_TICK_S = 0.25  # a worker that was itself held up must not blame Redis for that time
+_LONGEST_TICK_S = 0.25  # a worker that was itself stalled must not blame Redis for that time
 
 
 @dataclass(slots=True)
