@@ -24,6 +24,10 @@ _ECHO = {
     "context_window": 128_000,
     "price": {"input": "0.10", "output": "0.40"},
 }
+_KNOWN_UPSTREAMS: dict[str, Json] = {
+    "openai": {"base_url": "https://api.openai.com/v1"},
+    "anthropic": {"base_url": "https://api.anthropic.com/v1", "apis": ["messages"]},
+}
 _FLAGS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 _FLAG_SETTINGS = ("cluster", "stream_options", "conversation_from_user", "side_calls", "suspended",
                   "show_cost", "provider_ids")  # fmt: skip
@@ -103,16 +107,21 @@ def _expanded(value: Any, path: str) -> Any:
 
 
 def _with_defaults(settings: Json, folder: Path) -> Json:
-    if (key := os.environ.get("OPENAI_API_KEY", "").strip()) and "upstreams" not in settings:
-        settings["upstreams"] = {
-            "openai": {"base_url": "https://api.openai.com/v1", "api_key": key}
-        }
+    found = {
+        name: upstream | {"api_key": key}
+        for name, upstream in _KNOWN_UPSTREAMS.items()
+        if "upstreams" not in settings
+        and (key := os.environ.get(f"{name.upper()}_API_KEY", "").strip())
+    }
+    upstreams = list(as_object(settings.get("upstreams")))
+    settings |= {"upstreams": found} if found else {}
     if "models" not in settings:
-        upstreams = list(as_object(settings.get("upstreams")))
-        catch_all = ["openai"] if "openai" in upstreams else upstreams
-        settings["models"] = {"echo": _ECHO} | (
-            {"*": {"upstream": catch_all[0]}} if len(catch_all) == 1 else {}
-        )
+        catch_all = ["openai"] if "openai" in (*upstreams, *found) else upstreams
+        settings["models"] = {"echo": _ECHO}
+        if len(catch_all) == 1:
+            settings["models"]["*"] = {"upstream": catch_all[0]}
+        if "anthropic" in (*upstreams, *found):
+            settings["models"]["claude-*"] = {"upstream": "anthropic"}
     for name, model in as_object(settings["models"]).items():
         if as_object(model).get("upstream") == "echo":
             settings["models"][name] = _ECHO | model

@@ -11,18 +11,22 @@ from typing import Any
 # A module under `gateway.core`, and the modules under `gateway` that have its names now.
 _MOVED = {
     "ask": ["core.request", "formats.reading"],
+    "counting": ["formats.openai.counting"],
     "exported": ["manage.exported"],
     "items": ["formats.responses.items"],
+    "messages": ["formats.openai.meaning", "formats.records"],
+    "money": ["formats.openai.usage"],
     "recall": ["history.quotation"],
     "reconcile": ["history.reconcile"],
-    "render": ["formats.chat.prompt"],
-    "replay": ["formats.responses.prompt"],
+    "render": ["formats.by_name"],
+    "replay": ["formats.by_name", "formats.responses.prompt"],
     "replies": [],
     "replies.base": ["formats.reply", "formats.embeddings.format"],
     "replies.chat": ["formats.chat.reply"],
     "replies.deltas": ["formats.chat.deltas"],
     "replies.responses": ["formats.responses.reply"],
-    "translate": ["formats.openai.translate"],
+    "shapes": ["formats.openai.shapes"],
+    "translate": ["formats.by_name", "formats.responses.neutral"],
 }
 _RENAMED = {"Ask": "ModelRequest", "read_ask": "read_request"}
 _PREFIX = "gateway.core."

@@ -61,7 +61,11 @@ async def as_admin_for_tenant(connection: Connection, handler: BaseRouteHandler)
 def _secret(request: GatewayRequest) -> str:
     if refusal := request.services.directory.newer_format:
         raise GatewayError(refusal.status, refusal.message, refusal.code)
+    other = b""
     for name, value in request.scope["headers"]:
         if name == b"authorization" and value[:7].lower() == b"bearer ":
             return value[7:].strip().decode("latin-1")
+        other = value if name == b"x-api-key" else other
+    if other:
+        return other.strip().decode("latin-1")
     raise GatewayError(401, "Send an API key as `Authorization: Bearer <key>`.", "invalid_api_key")

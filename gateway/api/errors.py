@@ -1,4 +1,4 @@
-"""The one place where an exception becomes a response, in OpenAI's shape."""
+"""The one place where an exception becomes a response, in its route's format."""
 
 import asyncio
 import logging
@@ -9,18 +9,21 @@ from litestar.exceptions import HTTPException, MethodNotAllowedException, NotFou
 
 from gateway.core.errors import GatewayError, invalid
 from gateway.core.jsontext import encode, objects_in
+from gateway.formats.table import FORMATS
 
 log = logging.getLogger("gateway")
 
 _SUPPORTED = (
-    "/v1/chat/completions, /v1/responses, /v1/embeddings, /v1/models, /v1/conversations, "
-    "/v1/usage and /v1/users"
+    "/v1/chat/completions, /v1/responses, /v1/messages, /v1/embeddings, /v1/models, "
+    "/v1/conversations, /v1/usage and /v1/users"
 )
 
 
 def error_response(request: Request[Any, Any, Any], exception: Exception) -> Response[bytes]:
     error = as_gateway_error(request, exception)
-    body = encode(error.body())
+    path = request.scope["path"].removeprefix("/v1/")
+    wire = next((wire for wire in FORMATS.values() if path.startswith(wire.path)), None)
+    body = encode(wire.error_body(error) if wire else error.body())
     return Response(
         body, status_code=error.status, headers=error.headers, media_type="application/json"
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import get_args
 from urllib.parse import unquote
 
 from litestar import asgi
@@ -14,29 +15,34 @@ from gateway.api.client import HttpClient
 from gateway.api.errors import as_gateway_error
 from gateway.api.http import GatewayRequest
 from gateway.api.query import check_query
-from gateway.core import sse
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import encode, parse_body
 from gateway.core.request import Endpoint, ModelRequest
 from gateway.formats.reading import read_request
+from gateway.formats.table import FORMATS
+from gateway.manage.counting import count_tokens
 from gateway.turn.pipeline import run_turn
 
 _CLIENT_LEFT = 499
 
 
-def _route(path: str, endpoint: Endpoint) -> ASGIRouteHandler:
+def _route(endpoint: Endpoint) -> ASGIRouteHandler:
     """A plain ASGI handler: guards and response objects cost a tenth of a turn's time."""
 
-    @asgi(path, copy_scope=False)
+    @asgi(f"/v1/{FORMATS[endpoint].path}", copy_scope=False)
     async def handle(scope: Scope, receive: Receive, send: Send) -> None:
-        request = GatewayRequest(scope, receive, send)
-        await authenticate(request)
-        if request.method != "POST":
-            raise MethodNotAllowedException(headers={"allow": "POST"})
-        check_query(request)
-        await _serve(endpoint, request, receive, send)
+        await _serve(endpoint, await _checked(scope, receive, send), receive, send)
 
     return handle
+
+
+async def _checked(scope: Scope, receive: Receive, send: Send) -> GatewayRequest:
+    request = GatewayRequest(scope, receive, send)
+    await authenticate(request)
+    if request.method != "POST":
+        raise MethodNotAllowedException(headers={"allow": "POST"})
+    check_query(request)
+    return request
 
 
 async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, send: Send) -> None:
@@ -63,7 +69,7 @@ async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, 
         status = error.status
         if not client.started:
             raise error from None
-        await client.send(sse.frame(encode(error.body())), last=True)
+        await client.send(FORMATS[endpoint].error_event(error), last=True)
     finally:
         if has_slot:
             request.slots.release(tenant)
@@ -82,22 +88,34 @@ def _take_slot(request: GatewayRequest) -> None:
         raise
 
 
-async def _read(endpoint: Endpoint, request: GatewayRequest) -> ModelRequest:
+async def _read(endpoint: Endpoint, request: GatewayRequest, **unasked: int) -> ModelRequest:
     raw = await request.read_body()
     await authenticate(request)  # again: a slow body can outlast its key
     return read_request(
         endpoint,
         request.request_id,
         raw,
-        parse_body(raw),
+        parse_body(raw) | unasked,
         request.header_values,
         request.caller.history,
         request.services.config.server.max_messages,
     )
 
 
-HANDLERS = [
-    _route("/v1/chat/completions", "chat"),
-    _route("/v1/responses", "responses"),
-    _route("/v1/embeddings", "embeddings"),
-]
+@asgi("/v1/messages/count_tokens", copy_scope=False)
+async def count_prompt(scope: Scope, receive: Receive, send: Send) -> None:
+    request = await _checked(scope, receive, send)
+    _take_slot(request)
+    try:
+        # What is counted has no reply, and so needs no length for one.
+        asked = await _read("messages", request, max_tokens=1)
+        await request.services.directory.refresh()  # no admission will check the key
+        await authenticate(request)
+        tokens = await count_tokens(request.services, request.caller, asked)
+    finally:
+        request.slots.release(request.caller.tenant)
+    client = HttpClient(scope, send, request.services.metrics.open_streams)
+    await client.reply({}, encode({"input_tokens": tokens}))
+
+
+HANDLERS = [count_prompt, *(_route(endpoint) for endpoint in get_args(Endpoint))]

@@ -13,6 +13,7 @@ from gateway.billing.limits import (
     refusal,
 )
 from gateway.core.errors import GatewayError, StoreUnavailable
+from gateway.formats.outgoing import lifetime_asked
 from gateway.formats.table import CONVERSING, FORMATS
 from gateway.store.spend import Admission, Budget, RateLimit
 from gateway.store.store import Store
@@ -32,7 +33,12 @@ async def admit(store: Store, call: Call, *, alerts: bool) -> Hold:
     request, tenant = call.turn.request, call.turn.caller.tenant
     budgets, rate_limits = budgets_for(call), rate_limits_for(call)
     prompt_nano, nano_per_token = _worst_case(call, needs_price=bool(budgets))
-    wanted = (request.max_output or _longest_reply(call)) if request.endpoint in CONVERSING else 0
+    wire, asked, cap = CONVERSING.get(call.target.api), request.max_output, call.route.output_cap
+    # A client that was written for another provider cannot know this model's cap.
+    is_capped = bool(
+        asked and cap and asked > cap and (call.translated.options or request.is_summary)
+    )
+    wanted = (cap if is_capped else asked) or (_longest_reply(call) if wire else 0)
     admission = Admission(
         call_id=call.id,
         lease_ms=store.leases.lease_ms,
@@ -53,7 +59,8 @@ async def admit(store: Store, call: Call, *, alerts: bool) -> Hold:
         raise refusal(verdict, budgets, rate_limits)
     store.leases.of(tenant).holds.add(call.id)
     headers, allowance = rate_headers(rate_limits, verdict.rate_levels), None
-    if request.is_summary or (wanted and not request.max_output and budgets and nano_per_token):
+    is_needed = wire and (wire.needs_max_output or (budgets and nano_per_token))
+    if is_capped or request.is_summary or (is_needed and not asked):
         allowance = verdict.amount
         headers["x-gateway-max-output-tokens"] = str(allowance)
     watched = [budget for budget in budgets if alerts and budget.scope == "tenant"]
@@ -70,9 +77,10 @@ def give_back(store: Store, call: Call) -> None:
 def _worst_case(call: Call, *, needs_price: bool) -> tuple[int, float]:
     request, route, prompt = call.turn.request, call.route, call.prompt
     if rates := route.rates(prompt.tokens, request.body.get("service_tier")):
+        lifetime = lifetime_asked(request) if rates.cache_write > rates.input else ""
         audio_is_dearer = rates.audio_in > rates.input or rates.audio_out > rates.output
         audio = audio_is_dearer and FORMATS[request.endpoint].has_audio(request.body, prompt.draft)
-        return rates.worst_case(prompt.tokens, audio)
+        return rates.worst_case(prompt.tokens, audio, lifetime)
     if needs_price:
         problem = f"The model {route.name!r} has no known price, so it cannot run under a budget."
         advice = "The operator can give it a `price`."

@@ -11,6 +11,7 @@ import httpx
 from gateway.core.conversation import handle_of
 from gateway.core.jsontext import encode
 from gateway.core.money import to_usd
+from gateway.upstream.proxies import proxy_for
 from gateway.worker.services import Services
 
 log = logging.getLogger("gateway")
@@ -38,8 +39,10 @@ async def send_alert(services: Services, tenant: str, details: str) -> float:
     if webhook.secret:
         signature = hmac.new(webhook.secret.encode(), body, hashlib.sha256).hexdigest()
         headers["x-gateway-signature"] = f"sha256={signature}"
+    proxy = proxy_for(webhook.url)
+    client = httpx.AsyncClient(verify=services.routes.tls, proxy=proxy, trust_env=False)
     try:
-        async with asyncio.timeout(10), httpx.AsyncClient(verify=services.routes.tls) as client:
+        async with asyncio.timeout(10), client:
             (await client.post(webhook.url, content=body, headers=headers)).raise_for_status()
     except (httpx.HTTPError, TimeoutError) as error:
         age_s = time.time() - int(at_ms) / 1000

@@ -3,11 +3,19 @@
 from dataclasses import dataclass
 from datetime import date
 
+from gateway.core.conversation import handle_of
+from gateway.core.errors import invalid
 from gateway.core.periods import day_period, month_period
 from gateway.core.settings import Retention
 from gateway.core.turn import Prompt, Turn
+from gateway.formats.outgoing import Caching, Translated, outgoing, translate
+from gateway.formats.provider_ids import provider_id_in
+from gateway.formats.table import FORMATS
+from gateway.formats.target import Outgoing, Target
 from gateway.store.spend import Payer
 from gateway.upstream.routes import Route
+
+_LEAST_CACHED_TOKENS = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,10 +26,46 @@ class Call:
     number: int  # how many calls the turn made before it
     payer: Payer
     conversation_id: str  # empty if the turn belongs to none
+    target: Target
+    translated: Translated
 
     @property
     def id(self) -> str:
         return f"{self.turn.request.request_id}.{self.number}"
+
+    def outgoing(self, allowance: int | None) -> Outgoing:
+        caching = self._caching() if self.target.marks else None
+        draft = self.prompt.draft
+        return outgoing(self.turn.request, self.translated, draft, self.target, allowance, caching)
+
+    def _caching(self) -> Caching:
+        request, tenant, pinned = (
+            self.turn.request,
+            self.turn.caller.tenant,
+            self.prompt.draft.pinned,
+        )
+        _, definitions = FORMATS[request.endpoint].countable_fields(request.body)
+        opening = handle_of(" ".join([tenant, *definitions, *(record.digest for record in pinned)]))
+        tokens = self.turn.other_tokens + sum(record.tokens for record in pinned)
+        repeats = self.route.provider.has_seen(opening)
+        return Caching(tenant, opening, tokens >= _LEAST_CACHED_TOKENS, repeats)
+
+
+def call_for(
+    turn: Turn, route: Route, prompt: Prompt, number: int, payer: Payer, conversation_id: str
+) -> Call:
+    """Refuses what this tenant may not send, and what cannot be said to this provider."""
+    if not turn.caller.settings.provider_ids:
+        records = prompt.draft.pinned + prompt.draft.records
+        sent = [turn.request.body, *(record.message for record in records if not record.origin)]
+        if name := provider_id_in(sent):
+            problem = (
+                "is in the provider's storage, which this tenant may not use. Send the content."
+            )
+            raise invalid(name, problem, "provider_id_refused")
+    target = route.target(turn.request.endpoint)
+    translated = translate(turn.request, target)
+    return Call(turn, route, prompt, number, payer, conversation_id, target, translated)
 
 
 def payer_for(turn: Turn, user: str, route: Route, today: date, retention: Retention) -> Payer:

@@ -16,7 +16,7 @@ class Charge:
 
 
 async def price(call: Call, result: Result) -> Charge:
-    reply, usage = result.reply, result.reply.usage()
+    reply, usage = result.source, result.source.usage()
     if usage is None and result.outcome == "failed":
         return Charge()
     if usage is None or (reply.wrote_since_usage and not reply.finished):
@@ -24,7 +24,12 @@ async def price(call: Call, result: Result) -> Charge:
         usage = usage or Usage(call.prompt.tokens)
         usage = replace(usage, completion=max(usage.completion, written), estimated=True)
     rates = reply.rates_for(usage.prompt)
-    return Charge(usage, rates, rates.cost(usage) if rates else None)
+    cost = rates.cost(usage) if rates else None
+    for model, more in reply.side_usages():
+        usage += more
+        if rates and cost is not None:
+            cost += (reply.rates_for(more.prompt, model) or rates).cost(more)
+    return Charge(usage, rates, cost)
 
 
 def counts_of(call: Call, result: Result, charge: Charge) -> dict[str, int]:
@@ -52,18 +57,17 @@ def _saved(call: Call, result: Result, charge: Charge) -> int:
     if not rates or not (prompt.trimmed_tokens or added):
         return 0
     whole = max(0, usage.prompt + prompt.trimmed_tokens - added)
-    return saving(rates, result.reply.rates_for(whole) or rates, usage, whole, prompt.new_tokens)
+    return saving(rates, result.source.rates_for(whole) or rates, usage, whole, prompt.new_tokens)
 
 
 def ledger_entry(call: Call, result: Result, charge: Charge) -> dict[str, str | int]:
     usage, payer, request = charge.usage, call.payer, call.turn.request
-    named = request.conversation if request.mode == "read" else ""
     return {
         "request_id": request.request_id,
         "day": payer.day.removeprefix("day:"),
         "key_id": payer.key,
         "user": payer.user,
-        "conversation": call.conversation_id or named,
+        "conversation": call.conversation_id or request.conversation,
         "model": payer.model,
         "upstream": call.route.provider.name,
         "kind": payer.kind,
@@ -75,6 +79,6 @@ def ledger_entry(call: Call, result: Result, charge: Charge) -> dict[str, str | 
         "reasoning_tokens": usage.reasoning,
         "estimated": int(usage.estimated),
         "unpriced": int(charge.cost is None),
-        "rates_usd_per_million": charge.rates.described if charge.rates else "",
+        "rates_usd_per_million": charge.rates.described_for(usage) if charge.rates else "",
         "cost_nano_usd": charge.cost or 0,
     }

@@ -8,12 +8,14 @@ from pathlib import Path
 from urllib.parse import quote
 
 import click
+import httpx
 import openai
 
 from gateway.cli.local import TENANT_KEY_FILE, config_option, local_url, saved, url_option
 from gateway.cli.output import printable
 from gateway.config import load_config
 from gateway.core.jsontext import as_object
+from gateway.upstream.proxies import proxy_to_gateway
 
 
 @click.command()
@@ -42,6 +44,9 @@ def chat(
     client = openai.OpenAI(
         base_url=f"{url.rstrip('/').removesuffix('/v1')}/v1",
         api_key=key or _local_key(config_path),
+        http_client=openai.DefaultHttpxClient(
+            proxy=proxy_to_gateway(url), trust_env=False, verify=httpx.create_ssl_context()
+        ),
         default_headers={"X-Conversation-Id": quote(conversation, safe="")},
     )
     click.secho(f"Conversation {conversation} with {model}. Ctrl-D ends it.", dim=True)

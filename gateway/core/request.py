@@ -10,7 +10,7 @@ from gateway.core.errors import invalid
 from gateway.core.jsontext import Json
 from gateway.core.settings import Mode, Strategy
 
-Endpoint = Literal["chat", "responses", "embeddings"]
+Endpoint = Literal["chat", "responses", "messages", "embeddings"]
 
 _OVERRIDES = {
     "x-history-max-tokens": "max_tokens",
@@ -42,6 +42,7 @@ class ModelRequest:
     fingerprint: str = ""
     is_summary: bool = False
     is_preview: bool = False
+    passed_headers: dict[str, str] = field(default_factory=dict)  # for an upstream of its format
 
 
 def end_user(headers: Mapping[str, str], body: Json) -> str:

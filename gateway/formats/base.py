@@ -1,25 +1,19 @@
 """The interface of a wire format."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from gateway.core.jsontext import Json
-from gateway.core.messages import Api, Record
+from gateway.core import sse
+from gateway.core.errors import GatewayError
+from gateway.core.jsontext import Json, encode
+from gateway.core.messages import Api, Record, Role
 from gateway.core.request import ModelRequest
 from gateway.core.turn import Draft
-from gateway.formats.reply import Reply
-
-
-@dataclass(frozen=True, slots=True)
-class Target:
-    """The model that a prompt is written for."""
-
-    upstream: str
-    model: str = ""  # as the upstream calls it
-    refused: frozenset[str] = frozenset()
-    name: str = ""  # as clients call it
+from gateway.formats.neutral import Message, Options, Part
+from gateway.formats.reply import Reply, Writer
+from gateway.formats.target import Outgoing, Target
 
 
 class Format(ABC):
@@ -28,6 +22,8 @@ class Format(ABC):
     path: ClassVar[str]
     input_field: ClassVar[str]
     reply: ClassVar[type[Reply]]
+    key_header: ClassVar[str] = ""  # where its providers take a key, if not as a bearer token
+    required_headers: ClassVar[Mapping[str, str]] = {}
     # Its replies can be fetched and continued by id, and its requests can refer to their items.
     keeps_replies: ClassVar[bool] = False
 
@@ -40,19 +36,34 @@ class Format(ABC):
         """What the provider reads besides the messages: fixed tokens, and texts to count."""
 
     @abstractmethod
-    def body(
-        self, request: ModelRequest, draft: Draft, target: Target, allowance: int | None
-    ) -> Json:
-        """`allowance` is set when the gateway bounds a reply that the client left unbounded."""
+    def outgoing(
+        self, request: ModelRequest, messages: list[Json], target: Target, allowance: int | None
+    ) -> Outgoing:
+        """`allowance` is set when the gateway chooses the longest reply."""
 
     def has_audio(self, body: Json, draft: Draft) -> bool:
         return False
+
+    def error_body(self, error: GatewayError) -> Json:
+        return error.body()
+
+    def error_event(self, error: GatewayError) -> bytes:
+        body = self.error_body(error)
+        return sse.frame(encode(body), body.get("type", "").encode())
 
 
 class Conversing(Format):
     """A format whose calls are turns of a conversation."""
 
     name: ClassVar[Api]
+    writer: ClassVar[type[Writer]]
+    call_id: ClassVar[re.Pattern[str]]  # what its providers take
+    text_part: ClassVar[str] = "text"
+    instructions_field: ClassVar[str] = ""  # of the body, for a system prompt that is not stored
+    cache_field: ClassVar[str]  # with which its own providers mark a breakpoint
+    needs_max_output: ClassVar[bool] = False
+
+    # What a message means
 
     @abstractmethod
     def check(self, messages: object, name: str, most: int, first_index: int = 0) -> list[Json]:
@@ -60,6 +71,10 @@ class Conversing(Format):
 
     @abstractmethod
     def record(self, message: Json, at_ms: int) -> Record: ...
+
+    @abstractmethod
+    def role(self, message: Json) -> Role:
+        """Only `user` starts a turn."""
 
     @abstractmethod
     def text(self, message: Json) -> str: ...
@@ -75,10 +90,47 @@ class Conversing(Format):
     def outlives_cut(self, message: Json) -> bool:
         return False
 
-    @abstractmethod
-    def write(self, draft: Draft, target: Target) -> list[Json]:
-        """The same draft always gives the same bytes, which is what a provider's cache needs."""
+    # How a prompt is written
 
     @abstractmethod
+    def repaired(self, records: list[Record], target: Target, ids: dict[str, str]) -> list[Json]:
+        """Records of this format as a prompt that `target` takes. `ids` renames tool calls."""
+
+    @abstractmethod
+    def as_sent(self, message: Json, target: Target, /) -> Json | None:
+        """A client's own message, less any reasoning that `target` cannot read."""
+
+    @abstractmethod
+    def is_markable(self, message: Json, field: str) -> bool: ...
+
+    def counting(self, sent: Outgoing) -> tuple[str, Outgoing] | None:
+        """The path and the call with which its providers count a prompt's tokens, if they do."""
+        return None
+
+    def write(self, draft: Draft, target: Any) -> list[Json]:
+        from gateway.formats.writing import write_prompt  # noqa: PLC0415
+
+        return write_prompt(self, draft, target(self.name) if callable(target) else target)
+
     def ends_in_stray_result(self, records: list[Record]) -> bool:
-        """Whether the newest message answers a call that is not there, and so would go unsent."""
+        from gateway.formats.writing import ends_in_stray_result  # noqa: PLC0415
+
+        return ends_in_stray_result(self, records)
+
+    # Translation
+
+    @abstractmethod
+    def to_neutral(self, message: Json, /) -> list[Message]: ...
+
+    @abstractmethod
+    def from_neutral(self, message: Message, target: Target) -> list[Json]: ...
+
+    @abstractmethod
+    def carries(self, part: Part) -> bool: ...
+
+    @abstractmethod
+    def to_options(self, body: Json) -> Options:
+        """Refuses a field that the neutral form has no place for."""
+
+    @abstractmethod
+    def from_options(self, options: Options, max_output: int | None, target: Target) -> Json: ...

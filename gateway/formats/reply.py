@@ -6,11 +6,14 @@ from decimal import Decimal
 from typing import Any
 
 from gateway.core import sse
-from gateway.core.counting import countable
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, as_object, decode, decode_halves, encode
-from gateway.core.money import Rates, Usage, read_usage, to_usd
+from gateway.core.money import Rates, Usage, to_usd
 from gateway.core.request import ModelRequest
+from gateway.formats.neutral import Piece, Stop
+from gateway.formats.openai.counting import countable
+from gateway.formats.openai.usage import read_usage
+from gateway.formats.target import Target
 
 FindRates = Callable[[int, object, object], Rates | None]  # prompt tokens, service tier, model
 
@@ -22,14 +25,36 @@ class BrokenReply(Exception):
         self.payload = payload
 
 
+class Writer(ABC):
+    """Writes a neutral reply as the events that a provider of its format would send."""
+
+    @abstractmethod
+    def __init__(self, request: ModelRequest) -> None: ...
+
+    @abstractmethod
+    def begin(self, model: str) -> list[Json]: ...
+
+    @abstractmethod
+    def add(self, piece: Piece) -> list[Json]: ...
+
+    @abstractmethod
+    def end(self, stop: Stop) -> list[Json]: ...
+
+
 class Reply(ABC):
+    keep_alive = sse.KEEP_ALIVE
+
     def __init__(self, ask: ModelRequest, rates: FindRates, show_cost: bool) -> None:
         self.request = ask
         self.identity: Json = {}  # for a format that keeps replies: its id and what it goes on from
         self.document: Json = {}
         self.finished = False  # the provider has said all of its answer
         self.closed = False  # and nothing more will follow it
+        self.has_output = False  # more than an opening that announces it
         self.wrote_since_usage = False
+        self.pieces: list[
+            Piece
+        ] = []  # after `translate_for`: what has come, for the caller to take
         self._rates = rates
         self._show_cost = show_cost
 
@@ -52,29 +77,45 @@ class Reply(ABC):
     def take_event(self, event: sse.Event) -> bytes:
         """Returns what the client can have now. The end of the reply waits for `ending`."""
         if not event.data:
-            return sse.KEEP_ALIVE
+            return self.keep_alive
         if event.data.strip() == sse.DONE:
-            self.closed = True
-            return b""
+            return self._take_done()
         try:
             payload = decode_halves(event.data)
         except (ValueError, RecursionError):
             raise BrokenReply("a stream event that is not JSON") from None
         if not isinstance(payload, dict) or event.name == b"error":
             raise BrokenReply(payload)
-        return self._take(payload, event)
+        return self.take_payload(payload, event)
+
+    def take_payload(self, payload: Json, event: sse.Event) -> bytes:
+        raise BrokenReply(payload)
+
+    def translate_for(self, maker: Target) -> None:
+        """From now on, fill `pieces`. `maker` is the model that is writing."""
+        return
+
+    def last_pieces(self) -> tuple[list[Piece], Stop]:
+        """Those that only a finished reply shows, which is all of them if it came whole."""
+        return [], "end"
+
+    def side_usages(self) -> list[tuple[object, Usage]]:
+        """What `usage` leaves out, each with the model that it is billed at."""
+        return []
 
     def usage(self) -> Usage | None:
         return read_usage(self.document.get("usage"))
 
-    def rates_for(self, prompt_tokens: int) -> Rates | None:
+    def rates_for(self, prompt_tokens: int, model: object = None) -> Rates | None:
         """The tier and the model that served the call set its price."""
-        tier = self.document.get("service_tier") or self.request.body.get("service_tier")
-        return self._rates(prompt_tokens, tier, self.document.get("model"))
+        tier = self._tier() or self.request.body.get("service_tier")
+        return self._rates(prompt_tokens, tier, model or self.document.get("model"))
 
     def seal(self, usage: Usage, cost: int | None) -> None:
         """Put the billed usage and its cost into the document."""
-        reported = self._usage_fields(usage) if usage.estimated else self.document["usage"]
+        reported = as_object(self.document.get("usage"))
+        if usage.estimated or self.usage() is None:
+            reported = self._usage_fields(usage)
         self.document["usage"] = self._with_cost(reported, cost)
 
     def failure(self, error: GatewayError) -> bytes:
@@ -106,8 +147,12 @@ class Reply(ABC):
     def _assemble(self) -> None:
         return
 
-    def _take(self, payload: Json, event: sse.Event) -> bytes:
-        raise BrokenReply(payload)
+    def _take_done(self) -> bytes:
+        self.closed = True
+        return b""
+
+    def _tier(self) -> object:
+        return self.document.get("service_tier")
 
     @abstractmethod
     def _is_reply(self) -> bool: ...
@@ -120,6 +165,10 @@ class Reply(ABC):
         if self._show_cost:
             usage["cost"] = None if cost is None else Decimal(to_usd(cost))
         return usage
+
+
+def named_event(payload: Json) -> bytes:
+    return sse.frame(encode(payload), str(payload["type"]).encode())
 
 
 def without_cost(usage: Json) -> Json:

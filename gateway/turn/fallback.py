@@ -6,11 +6,11 @@ from gateway.billing.admission import Hold
 from gateway.billing.call import Call
 from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.core.turn import Overflow
-from gateway.upstream.adjustments import adjusted_for
+from gateway.upstream.adjustments import FOR_ONE_TURN, adjusted_for
 from gateway.upstream.result import Result
 from gateway.upstream.routes import Route
 
-_MOST_ADJUSTMENTS = 3
+_MOST_ADJUSTMENTS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,14 +50,21 @@ def after_call(
     shared.note(outage=bool(error and error.is_outage))
     if result.outcome == "ok" and plan.route is not shared:
         # Only now: an error can quote one client's words, and the route serves every tenant.
-        shared.adopt(plan.route)
+        shared.adopt(plan.route, but=FOR_ONE_TURN)
     if not error or is_final:
         return None
     if error.is_outage and plan.has_fallback:
         return plan_for(plan.routes[1:])
-    if plan.adjustments < _MOST_ADJUSTMENTS and (
-        route := adjusted_for(error, call.turn.request, plan.route, hold.allowance)
-    ):
+    is_translated = call.translated.options is not None
+    route = adjusted_for(
+        error,
+        result.sent,
+        plan.route,
+        wrote_prompt=is_translated or not call.prompt.draft.is_as_sent,
+        chose_length=is_translated or hold.allowance is not None,
+        is_translated=is_translated,
+    )
+    if route and plan.adjustments < _MOST_ADJUSTMENTS:
         return replace(plan, route=route, adjustments=plan.adjustments + 1)
     if error.is_overflow and not plan.overflow and call.prompt.can_shrink:
         return replace(plan, overflow=Overflow(call.prompt, error.window_share))

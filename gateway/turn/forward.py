@@ -9,8 +9,10 @@ from gateway.billing.call import Call
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, decode, encode
 from gateway.core.sse import EventReader
+from gateway.formats.relay import Relay
 from gateway.formats.reply import BrokenReply
 from gateway.formats.table import FORMATS
+from gateway.formats.target import Outgoing
 from gateway.store.responses import new_response_id
 from gateway.turn.client import Client
 from gateway.upstream.failures import ProviderError, unreachable
@@ -19,6 +21,8 @@ from gateway.upstream.result import Outcome, Result
 from gateway.worker.metrics import Metrics
 
 _USAGE_WAIT_S = 5  # after the last choice has finished
+# A refusal inside a 200 comes at once. Until the client has been sent a byte, the turn can go on.
+_OPENING_WAIT_S = 1
 
 
 async def forward(
@@ -31,77 +35,83 @@ async def forward(
     can_fall_back: bool,
 ) -> Result:
     """Never raises: whatever happened, the provider may charge for it."""
-    exchange = _Exchange(call, hold, headers, client, metrics, can_fall_back)
-    reply, began = exchange.reply, time.perf_counter()
-    error = interruption = None
+    began, error, interruption = time.perf_counter(), None, None
+    headers = headers | hold.headers
+    headers["x-gateway-history-tokens"] = str(call.prompt.history_tokens)
+    headers["x-gateway-dropped-messages"] = str(call.prompt.dropped_messages)
+    exchange = _Exchange(call, headers, client, metrics, can_fall_back)
+    relay, sent = exchange.relay, Outgoing({})
     try:
-        await exchange.run()
+        sent = call.outgoing(hold.allowance)
+        if FORMATS[call.turn.request.endpoint].keeps_replies:
+            relay.reply.identity = _identity(call) | sent.echoes
+        await exchange.run(sent)
     except BrokenReply as broken:
         error = call.route.provider.error_in_reply(broken.payload)
     except ProviderError as failure:
         error = failure
     except (Exception, asyncio.CancelledError) as other:
         interruption = other
-    seconds = time.perf_counter() - began
-    if exchange.streamed:
-        reply.assemble()
+    seconds, source = time.perf_counter() - began, relay.source
+    relay.assemble(streamed=exchange.streamed)
     # Until the provider is heard from, it may be at work on the prompt.
-    outcome: Outcome = "ok" if reply.finished and not interruption else "cancelled"
-    if error:
+    outcome: Outcome = "ok" if source.finished and not interruption else "cancelled"
+    if interruption and not sent.body:
+        outcome = "failed"
+    elif error:
         # A reply that began has cost the provider work, even if it reported none.
-        outcome = "broken" if exchange.streamed or exchange.broke_off or reply.usage() else "failed"
-    return Result(outcome, reply, error, exchange.headers, seconds, exchange.streamed, interruption)
+        has_begun = (exchange.streamed or exchange.broke_off) and (
+            error.is_outage or source.has_output
+        )
+        outcome = "broken" if has_begun or source.usage() else "failed"
+    streamed = exchange.streamed
+    return Result(
+        outcome, relay.reply, source, sent, error, headers, seconds, streamed, interruption
+    )
 
 
 class _Exchange:
     def __init__(
         self,
         call: Call,
-        hold: Hold,
         headers: dict[str, str],
         client: Client,
         metrics: Metrics,
         can_fall_back: bool,
     ) -> None:
-        request, prompt = call.turn.request, call.prompt
-        self._call, self._hold, self._client = call, hold, client
-        self._metrics, self._can_fall_back = metrics, can_fall_back
-        self._format = FORMATS[request.endpoint]
-        self.reply = self._format.reply(
-            request, call.route.rates, call.turn.caller.settings.show_cost
-        )
-        if self._format.keeps_replies:
-            self.reply.identity = _identity(call)
-        self.headers = headers | hold.headers
-        self.headers["x-gateway-history-tokens"] = str(prompt.history_tokens)
-        self.headers["x-gateway-dropped-messages"] = str(prompt.dropped_messages)
+        self._call, self._headers, self._client, self._metrics = call, headers, client, metrics
+        self._can_fall_back = can_fall_back
+        self._opening_until = 0.0
+        self._unsent: list[bytes] = []
+        request, show_cost = call.turn.request, call.turn.caller.settings.show_cost
+        self.relay = Relay(request, call.translated, call.target, call.route.rates, show_cost)
         self.streamed = False
         self.broke_off = False  # a plain reply that began and did not end
 
-    async def run(self) -> None:
+    async def run(self, sent: Outgoing) -> None:
         if not self._call.turn.request.stream:
-            await self._read_whole(await self._send())
+            await self._read_whole(await self._send(sent))
             return
 
         def stop() -> None:
-            if not self.reply.finished and not scope.expired():  # else the usage is about to arrive
+            # After the last choice, the usage is about to arrive.
+            if not self.relay.source.finished and not scope.expired():
                 scope.reschedule(0)
 
         with suppress(TimeoutError):
             async with asyncio.timeout(None) as scope:
                 self._client.on_leaving = stop
                 try:
-                    answer = await self._send()
+                    answer = await self._send(sent)
                     # A provider may ignore `stream`.
-                    await (self._read_whole if answer.is_json else self._relay)(answer)
+                    await (self._read_whole if answer.is_json else self._read_stream)(answer)
                 finally:
                     self._client.on_leaving = None
 
-    async def _send(self) -> Answer:
-        request, route, draft = self._call.turn.request, self._call.route, self._call.prompt.draft
-        body = self._format.body(request, draft, route.target, self._hold.allowance)
-        answer = await route.provider.send(request.endpoint, encode(body))
-        self.headers |= answer.headers
+    async def _send(self, sent: Outgoing) -> Answer:
+        path = FORMATS[self._call.target.api].path
+        answer = await self._call.route.provider.send(path, encode(sent.body), sent.headers)
+        self._headers.update(answer.headers)
         return answer
 
     async def _read_whole(self, answer: Answer) -> None:
@@ -112,45 +122,57 @@ class _Exchange:
         except ProviderError:
             self.broke_off = True
             raise
-        self.reply.take_whole(document)
+        self.relay.take_whole(document)
 
-    async def _relay(self, answer: Answer) -> None:
-        reply, client, reader, is_first = self.reply, self._client, EventReader(), True
-        route = self._call.route
+    async def _read_stream(self, answer: Answer) -> None:
+        source, reader, route = self.relay.source, EventReader(), self._call.route
         try:
-            if not self._can_fall_back:
-                await client.start_stream(self.headers)
-            while not reply.closed:
-                is_all_there = reply.finished and not reply.lacks_choices
+            while not source.closed:
+                is_all_there = source.finished and not source.lacks_choices
                 try:
-                    chunk = await answer.next_chunk(_USAGE_WAIT_S if is_all_there else None)
+                    chunk = await self._next_chunk(answer, _USAGE_WAIT_S if is_all_there else None)
                 except GatewayError:
-                    if is_all_there:
-                        return
-                    raise
-                self.streamed |= bool(chunk)
-                ready = []
+                    if not is_all_there:
+                        raise
+                    chunk = b""
+                had_output, self.streamed = source.has_output, self.streamed or bool(chunk)
                 try:
-                    for event in reader.feed(chunk) if chunk else reader.close():
-                        ready.append(reply.take_event(event))
+                    self.relay.take(reader.feed(chunk) if chunk else reader.close(), self._unsent)
                 finally:  # what came before an error still goes out before it
-                    if events := b"".join(ready):
-                        if not client.started:
-                            await client.start_stream(self.headers)
-                        await client.send(events)
-                if is_first and reply.document:
-                    is_first = False
+                    if source.has_output or self._client.started:
+                        await self._flush()
+                if source.has_output and not had_output:
                     self._metrics.note_first_token(
                         route.name, time.perf_counter() - self._call.turn.began
                     )
                 if not chunk:
                     break
-            if not reply.finished:
+            if not source.finished:
                 problem = "ended its stream before the reply was complete"
                 raise unreachable(route.provider.name, problem)
+            self._unsent.append(self.relay.end())
+            await self._flush()
             await answer.drain()
         finally:
             answer.close()
+
+    async def _next_chunk(self, answer: Answer, within_s: float | None) -> bytes:
+        """A stream that has opened but written nothing is shown to the client after a while."""
+        if not self._client.started and (self.streamed or not self._can_fall_back):
+            now = asyncio.get_running_loop().time()
+            self._opening_until = self._opening_until or now + _OPENING_WAIT_S
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(self._opening_until):
+                    return await answer.next_chunk(within_s)
+            await self._flush()
+        return await answer.next_chunk(within_s)
+
+    async def _flush(self) -> None:
+        events, self._unsent[:] = b"".join(self._unsent), []
+        if not self._client.started:
+            await self._client.start_stream(self._headers)
+        if events:
+            await self._client.send(events)
 
 
 def _identity(call: Call) -> Json:

@@ -1,7 +1,7 @@
 """One turn, from request to answer. Every format goes this way, and so do summaries."""
 
 from gateway.billing.admission import admit, give_back
-from gateway.billing.call import Call, payer_for
+from gateway.billing.call import call_for, payer_for
 from gateway.core.errors import GatewayError
 from gateway.core.request import ModelRequest
 from gateway.core.tenants import Caller
@@ -51,7 +51,7 @@ async def call_model(
         try:
             prompt = await source.fit(plan.route, plan.overflow)
             payer = payer_for(turn, source.user, plan.route, services.today(), config.retention)
-            call = Call(turn, plan.route, prompt, len(results), payer, source.conversation_id)
+            call = call_for(turn, plan.route, prompt, len(results), payer, source.conversation_id)
             hold = await admit(store, call, alerts=config.budget_webhook is not None)
         except GatewayError as refusal:
             plan = after_refusal(plan, refusal, results)

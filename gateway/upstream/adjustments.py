@@ -3,30 +3,70 @@
 import re
 from dataclasses import replace
 
-from gateway.core.jsontext import as_object
-from gateway.core.request import ModelRequest
+from gateway.formats.target import Outgoing
 from gateway.upstream.failures import ProviderError
 from gateway.upstream.routes import Route
 
-_OUTPUT_CAP = re.compile(
-    r"at most (\d+) (?:completion|output) tokens|> (\d+), which is the maximum"
+# The wording of a refusal, and the fact that it shows. facts.py explains those.
+_WORDINGS = {
+    r"block_binding.{0,60}drop_block": "stale_thinking",
+    r"signature|encrypted.content|expected `thinking`|thinking.{0,60}be modified": "reasoning",
+    r"only supported in v1/responses|not a chat model|use the responses api": "chat",
+    r"adaptive thinking is not|thinking.{0,40}'adaptive'|support the effort": "adaptive_thinking",
+}
+# Those that the gateway mends only in a prompt that it has put together itself.
+_PROMPT_WORDINGS = {
+    r"alternat|successive user|expected last role|unexpected role 'user'": "same_role",
+    r"system.{0,40}(beginning|first|only one)|(one|multiple) system": "second_system",
+    r"role.{0,10}system|system.{0,10}role": "late_system",
+    r"call id.{0,80}length of 9": "ids_but_nine",
+    r"(call_id|tool_calls\W+\d+\W+id).{0,80}(too long|maximum length|at most)": "long_ids",
+}
+_OUTPUT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_ABOUT_OUTPUT = re.compile(r"max\w{0,12}_?tokens|(completion|output) tokens|tokens to generate")
+_A_CAP = re.compile(
+    r"at most|less than|range|<=|allowed|exceed|limited to|between|too (large|high)"
 )
+_LEAST_CAP = 16
+# Settings that a translation carries only if the model takes them.
+_HINTS = frozenset(("temperature", "top_p", "reasoning_effort", "parallel_tool_calls"))
+# A refusal of these may be of one client's value, so it says nothing of the next call.
+FOR_ONE_TURN = _HINTS | {"reasoning"}
 
 
 def adjusted_for(
-    error: ProviderError, request: ModelRequest, route: Route, allowance: int | None
+    error: ProviderError,
+    sent: Outgoing,
+    route: Route,
+    *,
+    wrote_prompt: bool,
+    chose_length: bool,
+    is_translated: bool,
 ) -> Route | None:
-    """A copy of the route that avoids the error, if the fault was the gateway's."""
-    if request.stream and error.mentions("stream_options"):
-        if as_object(request.body.get("stream_options")) not in ({}, {"include_usage": True}):
-            return None  # the fault may be in the client's own options
-        refused = "stream_options"
-    elif not request.body.get("include") and error.param == "include":
-        refused = "include"
-    elif allowance and (cap := _OUTPUT_CAP.search(error.message)):
-        return replace(route, max_output_tokens=min(allowance, int(cap[1] or cap[2])))
-    elif allowance and error.mentions("max_tokens") and error.mentions("max_completion_tokens"):
-        refused = "max_tokens"
-    else:
+    """A copy of the route that avoids the error, if the fault may have been the gateway's."""
+    words = f"{error.param or ''} {error.message} {error.extra.get('detail', '')}".lower()[:4000]
+    if error.status not in (400, 404, 416, 422):
         return None
-    return None if refused in route.refused else replace(route, refused=route.refused | {refused})
+    wordings = _WORDINGS | _PROMPT_WORDINGS if wrote_prompt else _WORDINGS
+    found = [fact for wording, fact in wordings.items() if re.search(wording, words)]
+    optional = sent.added | _HINTS if is_translated else sent.added
+    named = set(re.findall(r"\w+", words.replace("reasoning.effort", "reasoning_effort")))
+    found += sorted(optional & named)
+    if chose_length and _ABOUT_OUTPUT.search(words):
+        if cap := _cap_in(words, error, max(sent.body.get(name) or 0 for name in _OUTPUT_FIELDS)):
+            return replace(route, output_cap=cap)
+        found += ["max_tokens"] if {"max_tokens", "max_completion_tokens"} <= named else []
+    news = next((fact for fact in found if fact not in route.refused), None)
+    return replace(route, refused=route.refused | {news}) if news else None
+
+
+def _cap_in(words: str, error: ProviderError, asked: int) -> int | None:
+    """However it is worded, the cap is the largest number in it below the one that was sent."""
+    is_about_prompt = error.is_overflow and re.search("input|prompt|messages|requested", words)
+    if is_about_prompt or not _A_CAP.search(words):
+        return None
+    numbers = {int(n.replace(",", "")) for n in re.findall(r"\b(?:\d{1,3},\d{3}|\d{2,7})\b", words)}
+    below = [
+        n - ("exclusive" in words) for n in numbers - {error.status} if _LEAST_CAP <= n < asked
+    ]
+    return max(below, default=asked // 2 if asked > 2 * _LEAST_CAP else None)

@@ -57,7 +57,9 @@ def provider_id(name: str, upstream: Upstream) -> str | None:
     """Whose prices apply. None for an unknown address, whose models are then priced by name."""
     providers = get_snapshot().providers
     if not upstream.provider:
-        return next((p.id for p in providers if re.match(p.api_pattern, upstream.base_url)), None)
+        # A regional host, such as eu.api.openai.com, is its provider's too.
+        urls = upstream.base_url, re.sub(r"(?<=//)[\w-]+\.(?=api\.)", "", upstream.base_url)
+        return next((p.id for url in urls for p in providers if re.match(p.api_pattern, url)), None)
     if named := find_provider_by_id(providers, upstream.provider):
         return named.id
     known = ", ".join(provider.id for provider in providers)
@@ -67,7 +69,9 @@ def provider_id(name: str, upstream: Upstream) -> str | None:
 def _look_up(
     provider: str | None, model: str, service_tier: str, minute: int, _snapshot: int
 ) -> tuple[int | None, Tiers]:
-    info = _find(provider, model)
+    # Google's own prefix, and OpenRouter's suffixes that choose a host, are no part of the name.
+    bare = re.sub(r"^models/|:(nitro|floor|online|exacto)$", "", model)
+    info = _find(provider, model) or _find(provider, bare)
     if info is None:
         return None, []
     context = {"service_tier": service_tier} if service_tier else None
@@ -85,7 +89,8 @@ def _find(wanted: str | None, model: str) -> ModelInfo | None:
         by_name = provider.model_match is not None and provider.model_match.is_match(model)
         if provider.id == wanted or (wanted is None and by_name):
             return provider.find_model(model, all_providers=providers)
-    return None
+    # No provider claims the names of OpenAI's embeddings models, as it does those of its others.
+    return _find("openai", model) if wanted is None and model.startswith("text-embedding") else None
 
 
 def _rates_past(prices: ModelPrice, start: int) -> Rates:
@@ -107,4 +112,5 @@ def _rates_past(prices: ModelPrice, start: int) -> Rates:
         request=rate("requests_kcount") * 1000,
         web_search=rate("web_searches_kcount") * 1000,
         file_search=rate("storage_searches_kcount") * 1000,
+        cache_write_1h=rate("cache_write_1h_mtok") or None,
     )

@@ -1,28 +1,65 @@
-"""Turns whatever a provider calls an error into OpenAI's shape, without the operator's secrets."""
+"""Reads a provider's error by what it means, and takes the operator's secrets out of it.
+
+Only an outage, or a fault in the operator's account, speaks against the provider: a client's own
+bad or oversized request must not move other tenants to a fallback.
+"""
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from gateway.core.errors import GatewayError
-from gateway.core.jsontext import as_object, decode, encode, mended
+from gateway.core.jsontext import Json, as_object, decode, encode, mended
 
-_OVERFLOW = re.compile(
-    r"context[_ ](length|size|window)|prompt is too long|input is too long|too many (input )?tokens"
-    r"|input token count.*exceeds",
-    re.IGNORECASE,
+Fault = Literal["client", "too_long", "account", "outage"]
+
+
+def _any_of(*wordings: str) -> re.Pattern[str]:
+    return re.compile("|".join(wordings), re.IGNORECASE)
+
+
+_TOO_LONG = _any_of(
+    r"context[_ ](length|size|window|limit)",
+    r"(prompt|input|message|request|conversation)s?[_ ](is |was |entity )?too[_ ](long|large|big)",
+    r"too many (input )?tokens(?! per|, please wait)",
+    r"input token count.{0,40}exceeds",
+    r"max(imum)?[_ ](model|prompt|sequence|input)[_ ]len",
+    r"reduce the length",
+    r"exceed\w* (the )?(model|max\w*|input)('s)? token (limit|count)",
+    r"range of input length",
+    r"inputs. tokens \+",
 )
-_LOOKS_LIKE_A_KEY = re.compile(r"\bsk-[\w*.-]{6,}")
+_ACCOUNT = _any_of(
+    r"insufficient[_ ](quota|balance|credits?|funds)",
+    r"credit balance|billing[_ ](error|hard|not)|exceeded your current quota|api usage limits",
+    r"api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key",
+    r"authentication_error|(organization|account) (has been|is) (disabled|deactivated|suspended)",
+)
+_FLAGGED = _any_of(r"moderation|flagged|content[_ ](filter|policy|management)|safety|guardrail")
+_BAD_INPUT = _any_of(
+    r"invalid|bad_?request|validation|unsupported|malformed|unprocessable|tool_use_failed",
+    r"image_(too|parse|file|content)|download_image|empty_image",
+    _FLAGGED.pattern,
+)
+# Keys, and the ids of the operator's account, organisation and projects.
+_OPERATORS = re.compile(
+    r"\b(sk-[\w*.-]{6,}|(org|proj|wrkspc|acct)[-_](?=\w*[\dA-Z])\w{4,}|org-\w{3,})"
+)
+_ORGANISATION = re.compile(r"(organi[sz]ation\W{1,3})[0-9a-f]{8}-[0-9a-f-]{27}")
+_FINAL = {"x-should-retry": "false"}
 
 
 class ProviderError(GatewayError):
-    is_outage = False  # another provider might do better
+    fault: Fault = "client"
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether another provider might do better."""
+        return self.fault in ("outage", "account")
 
     @property
     def is_overflow(self) -> bool:
-        return self.status in (400, 413, 422) and bool(
-            _OVERFLOW.search(f"{self.code} {self.message}")
-        )
+        return self.fault == "too_long"
 
     @property
     def window_share(self) -> float:
@@ -30,63 +67,112 @@ class ProviderError(GatewayError):
         sizes = sorted({int(number) for number in re.findall(r"\b\d{3,8}\b", self.message)})
         return sizes[-2] / sizes[-1] if len(sizes) > 1 and sizes[-1] else 1.0
 
-    def mentions(self, field: str) -> bool:
-        return self.status in (400, 422) and field in f"{self.param} {self.message}".lower()
-
 
 def unreachable(upstream: str, problem: str, status: int = 502) -> ProviderError:
     code = "upstream_timeout" if status == 504 else "upstream_error"
     error = ProviderError(status, f"The upstream {upstream!r} {problem}.", code)
-    error.is_outage = True
+    error.fault = "outage"
     return error
+
+
+def no_such_route(upstream: str, path: str) -> ProviderError:
+    message = (
+        f"The upstream {upstream!r} has no /{path} route. The operator can list those that it has "
+        f"in upstreams.{upstream}.apis, such as [chat], and calls will be translated."
+    )
+    return ProviderError(404, message, "upstream_route_not_found")
 
 
 def from_response(
     upstream: str, status: int, raw: bytes, headers: dict[str, str], secrets: Iterable[str]
 ) -> ProviderError:
-    if status in (401, 403, 407):
-        # The body may quote the operator's key, and a 401 would blame the tenant's.
-        problem = f"The upstream {upstream!r} refused the gateway's credentials (HTTP {status})."
-        return ProviderError(
-            502, problem, "upstream_auth_failed", headers={"x-should-retry": "false"}
-        )
     try:
         payload = decode(raw)
     except (ValueError, RecursionError):
         payload = f"HTTP {status}, with a body that is not JSON"
     error = from_payload(upstream, status if status >= 400 else 502, payload, secrets)
-    error.headers = headers
+    error.headers = error.headers or ({} if error.is_overflow else headers)
     return error
 
 
-def from_payload(upstream: str, status: int, payload: Any, secrets: Iterable[str]) -> ProviderError:
-    text = _LOOKS_LIKE_A_KEY.sub("[redacted]", encode(mended(payload)).decode())
+def from_payload(
+    upstream: str, status: int | None, payload: Any, secrets: Iterable[str]
+) -> ProviderError:
+    """`status` is None for an error inside a 200."""
+    message, details = _read(upstream, _redacted(payload, secrets))
+    kind, code, param = (details.get(name) for name in ("type", "code", "param"))
+    inner = (details.get(name) for name in ("status_code", "code", "status"))
+    stated = status or next((n for n in inner if isinstance(n, int) and 400 <= n < 600), None)
+    fault = _fault(stated, f"{kind} {code}", message)
+    if fault == "account" and stated != 429:
+        # The body may quote the operator's key or balance, and a 401 would blame the tenant's.
+        is_unpaid = stated == 402 or (
+            stated not in (401, 403, 407) and "key" not in message.lower()
+        )
+        what = "account cannot pay" if is_unpaid else "credentials were refused"
+        problem = f"The gateway's {what} at the upstream {upstream!r} (HTTP {stated or 200})."
+        code = "upstream_account_unpaid" if is_unpaid else "upstream_auth_failed"
+        error = ProviderError(502, problem, code, headers=_FINAL)
+    else:
+        if fault == "too_long":
+            stated, code, kind = 400, "context_length_exceeded", "invalid_request_error"
+        elif fault == "client" and not 400 <= (stated or 0) < 500:
+            stated = 400
+        error = ProviderError(
+            (status or 502) if fault == "outage" else stated or 502,
+            message,
+            None if code is None else str(code),
+            param=param if isinstance(param, str) else None,
+            kind=kind if isinstance(kind, str) else None,
+            extra=details,
+        )
+    error.fault = fault
+    return error
+
+
+def _fault(status: int | None, labels: str, message: str) -> Fault:
+    words = f"{labels} {message[:4000]}"
+    # An error can quote the client's request, so only its opening words may blame the account.
+    is_clients = status is not None and 400 <= status < 500
+    if status in (401, 402, 407) or (status == 403 and not _FLAGGED.search(words)):
+        return "account"
+    if status == 413 or _TOO_LONG.search(words):
+        return "too_long"
+    if _ACCOUNT.search(labels) or _ACCOUNT.match(message.lower().removeprefix("your ")):
+        return "account"
+    if is_clients:
+        return "outage" if status in (408, 429) else "client"
+    # Some servers answer 500 to a prompt that their chat template refuses.
+    is_bad = _BAD_INPUT.search(labels) or re.search("jinja|chat template", message, re.IGNORECASE)
+    return "client" if is_bad else "outage"
+
+
+def _redacted(payload: Any, secrets: Iterable[str]) -> Any:
+    text = _OPERATORS.sub("[redacted]", encode(mended(payload)).decode())
+    text = _ORGANISATION.sub(r"\1[redacted]", text)
     for secret in secrets:
         text = text.replace(encode(secret).decode()[1:-1], "[redacted]")
     try:
-        payload = decode(text.encode())
+        return decode(text.encode())
     except ValueError:
-        payload = None
+        return None
+
+
+def _read(upstream: str, payload: Any) -> tuple[str, Json]:
+    """Its message, and its other fields."""
     if isinstance(payload, list) and payload:
         payload = payload[0]
+    choices = as_object(payload).get("choices")
+    if isinstance(choices, list) and choices and not payload.get("error"):
+        payload = choices[0]
     inner = as_object(payload).get("error") or payload
     details = dict(as_object(inner))
-    said = details.pop("message", None) or details.pop("detail", None)
-    if not isinstance(said, str):
-        other = said or (inner if isinstance(inner, str) else "no usable reply")
-        said = f"The upstream {upstream!r} answered with {other}"[:2000]
+    message = details.pop("message", None) or details.pop("detail", None)
+    if not isinstance(message, str):
+        other = message or (inner if isinstance(inner, str) else "no usable reply")
+        message = f"The upstream {upstream!r} answered with {other}"[:2000]
+    if isinstance(raw := as_object(details.get("metadata")).get("raw"), str):
+        message += f": {raw[:2000]}"  # a router's message says only that its provider failed
     if not as_object(payload).get("error"):
         details = {name: details.get(name) for name in ("type", "code", "param")}
-    kind, code, param = (details.get(name) for name in ("type", "code", "param"))
-    error = ProviderError(
-        status,
-        said,
-        None if code is None else str(code),
-        param=param if isinstance(param, str) else None,
-        kind=kind if isinstance(kind, str) else None,
-        extra=details,
-    )
-    error.is_outage = status in (408, 429) or status >= 500
-    if error.is_overflow:
-        error.code = "context_length_exceeded"
-    return error
+    return message, details

@@ -5,32 +5,45 @@ aiohttp took over twice the CPU time of aiohttp alone.
 """
 
 import asyncio
+import re
+import socket
 import ssl
 from contextlib import suppress
-from functools import cached_property
+from contextvars import ContextVar
+from functools import cache, cached_property
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
 from gateway.core.settings import Upstream
-from gateway.upstream.failures import ProviderError, from_payload, from_response, unreachable
+from gateway.formats.table import CONVERSING, FORMATS
+from gateway.upstream.failures import (
+    ProviderError,
+    from_payload,
+    from_response,
+    no_such_route,
+    unreachable,
+)
 from gateway.upstream.proxies import proxy_for
 
 MAX_REPLY_BYTES = 128 * 2**20
 
-_PATHS = {
-    "chat": "chat/completions",
-    "responses": "responses",
-    "embeddings": "embeddings",
-    "models": "models",
-}
 _REPLY_HEADERS = {
     "x-request-id": "x-upstream-request-id",
+    "request-id": "x-upstream-request-id",
     "openai-processing-ms": "openai-processing-ms",
 }
 _ERROR_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_CLOSED = (
+    aiohttp.ServerDisconnectedError,
+    aiohttp.ClientOSError,
+    aiohttp.ClientConnectionResetError,
+)
+_REMEMBERED_OPENINGS = 10_000
+# The sockets opened for the call in this context. With none, it went on a kept-alive connection.
+_opened: ContextVar[list[socket.socket]] = ContextVar("opened")
 
 
 class Answer:
@@ -74,39 +87,30 @@ class Provider:
         self._tls = tls
         base = URL(settings.base_url)
         query = {**base.query, **settings.query}
-        self._urls = {name: (base / path).with_query(query) for name, path in _PATHS.items()}
+        self._url = cache(lambda path: (base / path).with_query(query))
         self._proxy = proxy_for(settings.base_url)  # aiohttp would look it up on every call
-        self._headers = {"content-type": "application/json", "user-agent": "turnkeep"}
-        if settings.api_key:
-            header = settings.auth_header.lower()
-            self._headers[header] = "Bearer " * (header == "authorization") + settings.api_key
-        self._headers |= {header.lower(): value for header, value in settings.headers.items()}
+        self._headers = cache(self._headers_for)
         self._secrets = [v for v in (*settings.headers.values(), *query.values()) if len(v) >= 12]
         if settings.api_key and len(settings.api_key) >= 4:
             self._secrets.append(settings.api_key)
+        self._openings: set[str] = set()
+        self.apis: list[str] = list(settings.apis or ("chat", "responses"))
 
-    @cached_property
-    def _session(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30, ssl=self._tls),
-            cookie_jar=aiohttp.DummyCookieJar(),  # tenants share this session
-            timeout=aiohttp.ClientTimeout(total=None, connect=self.settings.timeouts.connect_s),
-        )
+    def has_seen(self, opening: str) -> bool:
+        """Whether this worker has lately sent a prompt that opens alike. It has from now on."""
+        if opening in self._openings:
+            return True
+        if len(self._openings) >= _REMEMBERED_OPENINGS:
+            self._openings.clear()
+        self._openings.add(opening)
+        return False
 
-    async def send(self, endpoint: str, body: bytes | None) -> Answer:
+    async def send(self, path: str, body: bytes | None, headers: dict[str, str]) -> Answer:
         """Returns once a successful answer's headers are in. Raises ProviderError otherwise."""
         deadline = asyncio.get_running_loop().time() + self.settings.timeouts.first_byte_s
-        method, url = "POST" if body else "GET", self._urls[endpoint]
         try:
             async with asyncio.timeout_at(deadline):
-                response = await self._session.request(
-                    method,
-                    url,
-                    data=body,
-                    headers=self._headers,  # a session's own would go to the proxy on CONNECT
-                    allow_redirects=False,
-                    proxy=self._proxy,
-                )
+                response = await self._request(path, body, self._headers(path) | headers)
         except TimeoutError:
             raise unreachable(self.name, "did not answer in time", 504) from None
         except _NETWORK_ERRORS as error:
@@ -118,14 +122,75 @@ class Provider:
         raw = b""
         with suppress(ProviderError):
             raw = await answer.read()
-        headers = {name: value for name in _ERROR_HEADERS if (value := response.headers.get(name))}
-        raise from_response(self.name, response.status, raw, headers, self._secrets)
+        is_guess = not self.settings.apis and any(
+            w.path == path for w in CONVERSING.values() if w.keeps_replies
+        )
+        if (
+            is_guess
+            and response.status in (404, 405, 501)
+            and not re.search(rb"(?i)model|item|file_?id|store", raw)
+        ):
+            raise no_such_route(self.name, path)
+        advice = {name: value for name in _ERROR_HEADERS if (value := response.headers.get(name))}
+        raise from_response(self.name, response.status, raw, advice, self._secrets)
 
     def error_in_reply(self, payload: Any) -> ProviderError:
-        return from_payload(self.name, 502, payload, self._secrets)
+        return from_payload(self.name, None, payload, self._secrets)
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._pooled.close()
+        await self._unpooled.close()
+
+    async def _request(
+        self, path: str, body: bytes | None, headers: dict[str, str]
+    ) -> aiohttp.ClientResponse:
+        method, url, opened = "POST" if body else "GET", self._url(path), list[socket.socket]()
+        # A session's own headers would go to the proxy on CONNECT.
+        options: dict[str, Any] = {"data": body, "headers": headers, "proxy": self._proxy}
+        _opened.set(opened)
+        try:
+            return await self._pooled.request(method, url, allow_redirects=False, **options)
+        except _CLOSED as error:
+            has_answered = not isinstance(getattr(error, "message", ""), str)
+            if opened or has_answered:
+                raise
+        # The provider had given that connection up, and never saw the call.
+        return await self._unpooled.request(method, url, allow_redirects=False, **options)
+
+    @cached_property
+    def _pooled(self) -> aiohttp.ClientSession:
+        return self._session(keepalive_timeout=30, socket_factory=_new_socket)
+
+    @cached_property
+    def _unpooled(self) -> aiohttp.ClientSession:
+        return self._session(force_close=True)
+
+    def _session(self, **options: Any) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, **options),
+            cookie_jar=aiohttp.DummyCookieJar(),  # tenants share this session
+            timeout=aiohttp.ClientTimeout(total=None, connect=self.settings.timeouts.connect_s),
+        )
+
+    def _headers_for(self, path: str) -> dict[str, str]:
+        """A path of no format, such as the model list, counts as the first of `apis`."""
+        key, header = self.settings.api_key, self.settings.auth_header.lower()
+        wire = next((w for w in FORMATS.values() if path.startswith(w.path)), FORMATS[self.apis[0]])
+        headers = {
+            "content-type": "application/json",
+            "user-agent": "turnkeep",
+            **wire.required_headers,
+        }
+        if key and wire.key_header and header == "authorization":
+            headers[wire.key_header] = key
+        if key and not (wire.key_header in headers and self.catalogue_id == "anthropic"):
+            headers[header] = "Bearer " * (header == "authorization") + key
+        return headers | {name.lower(): value for name, value in self.settings.headers.items()}
+
+
+def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    _opened.get().append(made := socket.socket(*address[:3]))
+    return made
 
 
 class _HttpAnswer(Answer):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gateway.formats.reply import Reply
+from gateway.formats.target import Outgoing
 from gateway.upstream.failures import ProviderError
 
 # ok: served whole. cancelled: the client left. broken: served in part. failed: not served.
@@ -13,7 +14,9 @@ Outcome = Literal["ok", "cancelled", "broken", "failed"]
 @dataclass(frozen=True, slots=True)
 class Result:
     outcome: Outcome
-    reply: Reply
+    reply: Reply  # as the client gets it
+    source: Reply  # as the provider sent it: the same, unless it was translated
+    sent: Outgoing
     error: ProviderError | None
     headers: dict[str, str]  # for the client
     upstream_s: float

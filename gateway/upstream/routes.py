@@ -14,9 +14,11 @@ from gateway.core.jsontext import as_object, decode, objects_in
 from gateway.core.money import Rates
 from gateway.core.settings import Config, Model
 from gateway.core.tenants import Caller
-from gateway.formats.base import Target
+from gateway.formats.table import CONVERSING
+from gateway.formats.target import Target
 from gateway.upstream.catalogue import Catalogue, provider_id
 from gateway.upstream.echo import ECHO, Echo
+from gateway.upstream.facts import cache_marks, refused_by
 from gateway.upstream.failures import ProviderError
 from gateway.upstream.provider import Provider
 
@@ -31,11 +33,14 @@ class Route:
     provider: Provider
     catalogue: Catalogue
     fixed_rates: Rates | None
-    # Learnt from the provider's answers
-    max_output_tokens: int
-    refused: frozenset[str]
+    refused: frozenset[str]  # known beforehand, or learnt from the provider's answers
+    output_cap: int | None = None  # learnt too
     failures: int = 0
     skipped_until: float = 0
+
+    @property
+    def max_output_tokens(self) -> int:
+        return min(self.settings.max_output_tokens, self.output_cap or 10**12)
 
     @property
     def context_window(self) -> int | None:
@@ -43,12 +48,24 @@ class Route:
             self.provider.catalogue_id, self.upstream_model
         )
 
-    @property
-    def target(self) -> Target:
-        return Target(self.provider.name, self.upstream_model, self.refused, self.name)
+    def target(self, endpoint: str) -> Target:
+        """A call goes up in its own format if the upstream has that, else in its first."""
+        provider, marks = self.provider, ""
+        if endpoint in CONVERSING:
+            apis = [api for api in provider.apis if api not in self.refused] or provider.apis
+            endpoint = endpoint if endpoint in apis else apis[0]
+            field = CONVERSING[endpoint].cache_field
+            marks = cache_marks(self.settings, provider.catalogue_id, self.upstream_model, field)
+        marks = "" if marks in self.refused else marks
+        return Target(provider.name, self.upstream_model, self.name, endpoint, self.refused, marks)
 
     def reply_room(self, max_output: int | None) -> int | None:
-        """How much of the window a reply of the length asked for takes."""
+        """How much of the window to leave for a reply that may be as long as `max_output`.
+
+        The catalogue gives some models' input limit as their window, so it rules nothing out.
+        """
+        if max_output and not self.settings.context_window and (window := self.context_window):
+            return min(max_output, window // 2)
         return max_output
 
     def rates(
@@ -67,8 +84,9 @@ class Route:
                 return rates
         return None
 
-    def adopt(self, adjusted: "Route") -> None:
-        self.refused, self.max_output_tokens = adjusted.refused, adjusted.max_output_tokens
+    def adopt(self, adjusted: "Route", but: frozenset[str]) -> None:
+        self.refused |= adjusted.refused - but
+        self.output_cap = adjusted.output_cap
 
     def note(self, *, outage: bool) -> None:
         self.failures = self.failures + 1 if outage else 0
@@ -130,12 +148,14 @@ class Routes:
         model = find_model(self._models, name)
         if model is None:
             return None
-        rates = Rates.from_price(model.price) if model.price else None
         provider, upstream_model = self._providers[model.upstream], model.upstream_model or name
-        refused = {"max_tokens"} if provider.catalogue_id in ("openai", "azure") else set()
+        rates = None
+        if model.price:
+            listed = self._catalogue.rates(provider.catalogue_id, upstream_model, "", 0)
+            rates = Rates.from_price(model.price).with_searches(listed)
+        refused = refused_by(provider.catalogue_id, upstream_model)
         refused |= set() if provider.settings.stream_options else {"stream_options"}
-        learnt = model.max_output_tokens, frozenset(refused)
-        return Route(name, upstream_model, model, provider, self._catalogue, rates, *learnt)
+        return Route(name, upstream_model, model, provider, self._catalogue, rates, refused)
 
     async def _offered_by(self, upstream: str) -> list[str]:
         """The upstream's own list, or the last one known if it does not answer."""
@@ -144,7 +164,7 @@ class Routes:
             return names
         try:
             async with asyncio.timeout(5):
-                answer = await self._providers[upstream].send("models", None)
+                answer = await self._providers[upstream].send("models", None, {})
                 models = objects_in(as_object(decode(await answer.read())).get("data"))
         except (ProviderError, TimeoutError, ValueError):
             return names

@@ -28,7 +28,6 @@ class Services:
         self.metrics = Metrics(self.store.spool)
         self.metrics.know_models([name for name in config.models if not is_glob(name)])
         self.unrecorded = UnrecordedRefusals(config.retention.retry_s)
-        self.in_flight = 0
         self._timezone = ZoneInfo(config.billing_timezone)
 
     def today(self) -> date:

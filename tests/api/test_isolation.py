@@ -45,6 +45,9 @@ TENANT_ROUTES = {
         200,
     ),
 }
+MESSAGES = TENANT_ROUTES["POST", "/v1/chat/completions"][0] | {"max_tokens": 9}
+TENANT_ROUTES["POST", "/v1/messages"] = (MESSAGES, 200)
+TENANT_ROUTES["POST", "/v1/messages/count_tokens"] = (MESSAGES, 200)
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +101,8 @@ def test_the_openapi_document_describes_the_management_routes(routes, gateway):
     described = {(method.upper(), path) for path, methods in paths.items() for method in methods}
     assert {path for _, path in routes - described} == {
         "/v1/chat/completions",
+        "/v1/messages",
+        "/v1/messages/count_tokens",
         "/v1/responses",
         "/v1/embeddings",
     }

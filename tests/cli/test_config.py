@@ -15,7 +15,13 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
-    for name in ("OPENAI_API_KEY", "GATEWAY_ADMIN_KEY", "GATEWAY_REDIS_URL", "UNSET"):
+    for name in (
+        "OPENAI_API_KEY",
+        "ANTHROPIC_API_KEY",
+        "GATEWAY_ADMIN_KEY",
+        "GATEWAY_REDIS_URL",
+        "UNSET",
+    ):
         monkeypatch.delenv(name, raising=False)
 
     def from_text(text, encoding="utf-8"):
@@ -121,3 +127,15 @@ def test_every_setting_is_documented():
     ]
     names = {name for section in sections for name in section.__struct_fields__}
     assert [name for name in names if not re.search(rf"[`.]{name}[`.]", doc)] == []
+
+
+def test_anthropics_key_alone_serves_claude(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-1")
+    config = load_config(None)
+    assert {name: model.upstream for name, model in config.models.items()} == {
+        "echo": "echo",
+        "claude-*": "anthropic",
+    }
+    assert config.upstreams["anthropic"].apis == ["messages"]

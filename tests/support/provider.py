@@ -1,6 +1,7 @@
-"""A stand-in for a model provider, as strict as OpenAI about tool pairing. It keeps its own bill.
+"""A stand-in for a model provider, in all three formats and as strict as the real ones.
 
-A call is answered by the next `Plan` given to `then`, or else with the text "A<number>".
+It keeps its own bill. A call is answered by the next `Plan` given to `then`, or else with the text
+"A<number>".
 """
 
 import asyncio
@@ -11,7 +12,12 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from tests.support.caches import Use
+from tests.support.refusals import messages_fault, openai_fault, pairing_fault
+from tests.support.replies import BY_PATH, chat_usage, chunk, output_message, usage_chunk
 from tests.support.servers import free_port
+
+__all__ = ["chat_usage", "chunk", "output_message", "pairing_fault", "usage_chunk"]
 
 PROVIDER_KEY = "sk-provider-secret-0123456789"
 PRICE = {"input": 2, "cached_input": 0.2, "cache_write": 2.5, "output": 10}
@@ -33,6 +39,7 @@ class Plan:
     stream: list | None = None
     gate: threading.Event | None = None  # waited for before the headers
     delay_s: float = 0
+    stop: str | None = None  # "length", if the token limit ended it
     drop: bool = False  # close the connection instead of answering
 
 
@@ -53,47 +60,6 @@ def text_of(message):
     return "".join(p.get("text", "") for p in content) if isinstance(content, list) else content
 
 
-def chunk(delta=None, finish=None, index=0, **fields):
-    choice = {"index": index, "delta": delta or {}, "finish_reason": finish}
-    head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "m"}
-    return head | {"choices": [choice]} | fields
-
-
-def usage_chunk(prompt, completion):
-    return chunk(choices=[], usage=chat_usage(prompt, completion))
-
-
-def chat_usage(prompt, completion, **details):
-    total = prompt + completion
-    return {
-        "prompt_tokens": prompt,
-        "completion_tokens": completion,
-        "total_tokens": total,
-    } | details
-
-
-def pairing_fault(messages):
-    waiting = []
-    for message in messages:
-        kind, role = message.get("type"), message.get("role")
-        if role == "tool" or kind == "function_call_output":
-            id_ = message.get("tool_call_id", message.get("call_id"))
-            if id_ not in waiting:
-                return f"result {id_} answers no call"
-            waiting.remove(id_)
-        elif kind == "function_call":
-            waiting.append(message["call_id"])
-        elif waiting and (role == "user" or not kind):
-            break
-        elif message.get("tool_calls") is not None:
-            waiting = [call["id"] for call in message["tool_calls"]]
-            if not waiting:
-                return "tool_calls is empty"
-        elif role == "assistant" and message.get("content") is None:
-            return "an assistant message has neither content nor calls"
-    return f"calls {waiting} have no result" if waiting else None
-
-
 class Provider:
     def __init__(self, ssl_context=None):
         self.port = free_port()
@@ -107,6 +73,8 @@ class Provider:
     def reset(self):
         self.received, self.refused, self.bill = [], [], []
         self.plans = deque()
+        self.caches, self.uses = None, []  # with a `Caches`, it reports and bills their use
+        self.missing = ()  # routes that it lacks
         self.documents, self.fetched = {}, []  # for other paths: webhooks and price lists
         self.rule = lambda body: None  # may return a Plan for a request; it comes before `plans`
 
@@ -119,7 +87,12 @@ class Provider:
 
     @property
     def billed_nano(self):
-        return sum(prompt * NANO_IN + completion * NANO_OUT for prompt, completion in self.bill)
+        listed = sum(prompt * NANO_IN + completion * NANO_OUT for prompt, completion in self.bill)
+        read = sum(use.cached for use in self.uses) * (NANO_IN // 10 - NANO_IN)
+        extra = {"5m": NANO_IN // 4, "30m": NANO_IN // 4, "1h": NANO_IN, "12h": NANO_IN * 3 // 2}
+        return (
+            listed + read + sum(n * extra[t] for use in self.uses for t, n in use.written.items())
+        )
 
     async def _start(self, ssl_context):
         app = web.Application(client_max_size=2**28)
@@ -158,10 +131,19 @@ class Provider:
 
     async def _answer(self, request, body):
         messages = body.get("messages") or body.get("input") or []
-        is_embedding = request.path.endswith("/embeddings")
-        if fault := None if is_embedding else pairing_fault(messages):
+        route = request.path.rpartition("/")[2]
+        if route == "count_tokens":
+            return web.json_response({"input_tokens": len(json.dumps(messages))})
+        if (route not in BY_PATH and route != "embeddings") or route in self.missing:
+            return web.json_response({"detail": "Not Found"}, status=404)
+        if route == "messages":
+            fault = messages_fault(body, request.headers)
+        else:
+            fault = route in BY_PATH and openai_fault(body)
+        if fault:
             self.refused.append(fault)
-            return web.json_response({"error": {"message": fault}}, status=400)
+            error = {"type": "invalid_request_error", "message": fault}
+            return web.json_response({"type": "error", "error": error}, status=400)
         plan = self.rule(body) or (self.plans.popleft() if self.plans else Plan())
         text = f"A{len(self.received)}" if plan.text is None else plan.text
         await _wait(plan.gate)
@@ -174,16 +156,19 @@ class Provider:
             raw = content if isinstance(content, bytes) else json.dumps(content).encode()
             return web.Response(body=raw, status=plan.status, headers=plan.headers)
 
-        prompt = len(json.dumps(messages, ensure_ascii=False)) // 8 + 1
-        if is_embedding:
+        use = Use(len(json.dumps(messages, ensure_ascii=False)) // 8 + 1)
+        written = 0 if route == "embeddings" else (len(text) // 4 + 1) * (body.get("n") or 1)
+        if route == "embeddings":
             data = [{"object": "embedding", "index": 0, "embedding": [0.5, 0.25]}]
-            reply, events = {"object": "list", "data": data, "usage": chat_usage(prompt, 0)}, []
-        elif request.path.endswith("/responses"):
-            reply, events = _response(plan, text, prompt, len(self.received))
+            reply, events = {"object": "list", "data": data, "usage": chat_usage(use.prompt, 0)}, []
         else:
-            reply, events = _completion(plan, text, prompt, body)
+            use = self.caches.use(body, route == "messages") if self.caches else use
+            plain = {"role": "assistant", "content": text, "refusal": None, "annotations": []}
+            number = len(self.received)
+            reply, events = BY_PATH[route](plan, plan.message or plain, use, written, body, number)
         if plan.usage is True and plan.stream is None:
-            self.bill.append((prompt, reply["usage"]["total_tokens"] - prompt))
+            self.bill.append((use.prompt, written))
+            self.uses.append(use)
         if not body.get("stream") and plan.stream is None:
             return web.json_response(reply, headers=plan.headers)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"} | plan.headers)
@@ -205,84 +190,3 @@ class Provider:
 async def _wait(gate):
     while gate and not gate.is_set():
         await asyncio.sleep(0.005)
-
-
-def _completion(plan, text, prompt, body):
-    message = plan.message or {
-        "role": "assistant",
-        "content": text,
-        "refusal": None,
-        "annotations": [],
-    }
-    finish = "tool_calls" if message.get("tool_calls") else "stop"
-    indexes = range(body.get("n") or 1)
-    usage = (
-        chat_usage(prompt, (len(text) // 4 + 1) * len(indexes))
-        if plan.usage is True
-        else plan.usage
-    )
-    choices = [{"index": i, "message": message, "finish_reason": finish} for i in indexes]
-    reply = chunk(choices=choices, object="chat.completion", model=body["model"], **plan.extra)
-    content = message.get("content") or ""
-    deltas = [{k: v for k, v in message.items() if k not in ("content", "tool_calls")}]
-    deltas += [{"content": content[i : i + 20]} for i in range(0, len(content), 20)]
-    for number, call in enumerate(message.get("tool_calls") or ()):
-        arguments = call["function"]["arguments"]
-        opening = call | {
-            "index": number,
-            "function": call["function"] | {"arguments": arguments[:3]},
-        }
-        deltas += [{"tool_calls": [opening]}]
-        deltas += [{"tool_calls": [{"index": number, "function": {"arguments": arguments[3:]}}]}]
-    events = [chunk(delta, index=i, **plan.extra) for delta in deltas for i in indexes]
-    events += [chunk(finish=finish, index=i) for i in indexes]
-    if usage:
-        reply["usage"] = usage
-        if (body.get("stream_options") or {}).get("include_usage"):
-            events.append(chunk(choices=[], usage=usage))
-    return reply, [*events, b"data: [DONE]\n\n"]
-
-
-def output_message(text, id_):
-    part = {"type": "output_text", "text": text, "annotations": []}
-    return {
-        "id": id_,
-        "type": "message",
-        "role": "assistant",
-        "status": "completed",
-        "content": [part],
-    }
-
-
-def _response(plan, text, prompt, number):
-    output = plan.output or [output_message(text, f"msg_{number}")]
-    written = len(text) // 4 + 1
-    usage = {"input_tokens": prompt, "output_tokens": written, "total_tokens": prompt + written}
-    reply = {"id": "resp_upstream", "object": "response", "created_at": 1, "model": "m"}
-    begun = reply | {"status": "in_progress", "output": []}
-    reply |= {
-        "status": "completed",
-        "output": output,
-        "usage": usage if plan.usage is True else plan.usage,
-    }
-    events = [{"type": "response.created", "response": begun}]
-    for index, item in enumerate(output):
-        at = {"output_index": index}
-        parts = item["content"] if item["type"] == "message" else []
-        events.append({"type": "response.output_item.added", **at, "item": item | {"content": []}})
-        for part in parts:
-            here = at | {"item_id": item["id"], "content_index": 0}
-            events.append(
-                {"type": "response.content_part.added", **here, "part": part | {"text": ""}}
-            )
-            events.append(
-                {
-                    "type": "response.output_text.delta",
-                    **here,
-                    "delta": part["text"],
-                    "logprobs": [],
-                }
-            )
-        events.append({"type": "response.output_item.done", **at, "item": item})
-    events.append({"type": "response.completed", "response": reply})
-    return reply, [event | {"sequence_number": i} for i, event in enumerate(events)]

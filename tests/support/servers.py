@@ -39,7 +39,8 @@ def clean_environment(**extra):
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("GATEWAY_", "OPENAI_")) and not name.lower().endswith("_proxy")
+        if not name.startswith(("GATEWAY_", "OPENAI_", "ANTHROPIC_", "OTEL_"))
+        and not name.lower().endswith("_proxy")
     }
     return inherited | {name: str(value) for name, value in extra.items()}
 

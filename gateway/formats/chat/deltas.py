@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from gateway.core.jsontext import Json, as_object, objects_in
+from gateway.core.jsontext import Json, as_object, encode, objects_in
+from gateway.formats.neutral import arguments_in
 
 # Fields that name something: providers repeat them, and they must not be joined.
 _LABELS = frozenset({"role", "id", "type", "name", "format", "channel"})
@@ -38,21 +39,61 @@ class Deltas:
         choice = {"index": index, "message": message, "finish_reason": self.finish_reason}
         return choice | {"logprobs": _joined(self._logprobs)} if self._logprobs else choice
 
+    @property
+    def call_count(self) -> int:
+        return len(self._calls)
+
+    def naming(self, number: int) -> tuple[str, str]:
+        """A call's id and name."""
+        call = self._calls[number]
+        return str(call["id"] or ""), str(as_object(call.get("function")).get("name") or "")
+
+    def fragments(self, number: int) -> list[str]:
+        """Of a call's arguments."""
+        found = as_object(self._calls[number].get("function")).get("arguments")
+        return found if isinstance(found, _Pieces) else []
+
     def _add_call(self, delta: Json) -> None:
-        """A new id starts a new call, since some providers put every call at index 0."""
+        call = self._call_for(delta)
+        for name, value in delta.items():
+            if name in ("function", "custom"):
+                _add_details(call.setdefault(name, {}), as_object(value))
+            elif name == "id":
+                call["id"] = call["id"] or (call["id"] if value is None else value)
+            elif name != "index" and value:
+                call[name] = value
+
+    def _call_for(self, delta: Json) -> Json:
+        """Some providers put every call at index 0, and some give each fragment a new id."""
         index, id_ = str(delta.get("index") or 0), delta.get("id")
+        details = as_object(delta.get("function") or delta.get("custom"))
         call = self._call_at.get(index)
-        if call is not None and id_ and call.get("id") not in (None, "", id_):
-            call = next((c for c in self._calls if c["id"] == id_ and c["index"] == index), None)
+        if call is not None and id_ and call["id"] not in (None, "", id_):
+            same = (c for c in self._calls if c["id"] == id_ and c["index"] == index)
+            call = next(same, None if details.get("name") else call)
+        elif call is not None and not id_ and details.get("name") and _is_whole(call, details):
+            call = None
         if call is None:
             call = {"id": None, "index": index}
             self._calls.append(call)
         self._call_at[index] = call
-        for name, value in delta.items():
-            if name in ("function", "custom"):
-                _merge(call.setdefault(name, {}), as_object(value))
-            elif name != "index" and (value or (name, value, call["id"]) == ("id", "", None)):
-                call[name] = value
+        return call
+
+
+def _is_whole(call: Json, following: Json) -> bool:
+    """Whether a fragment that has a name and no id is the start of another call."""
+    known = as_object(call.get("function"))
+    is_other = following.get("arguments") or following["name"] != known.get("name")
+    return bool(is_other) and arguments_in("".join(known.get("arguments") or ())) is not None
+
+
+def _add_details(known: Json, details: Json) -> None:
+    name, so_far, arguments = details.get("name"), known.get("name"), details.get("arguments")
+    if isinstance(name, str) and isinstance(so_far, str) and not name.startswith(so_far):
+        details = details | {"name": so_far + name}  # a fragment, where most providers repeat it
+    if isinstance(arguments, dict | list):
+        details = details | {"arguments": encode(arguments).decode()}
+    _merge(known, details)
 
 
 def _merge(into: Json, delta: Json) -> None:

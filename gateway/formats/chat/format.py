@@ -1,16 +1,18 @@
 """Chat Completions requests."""
 
+import re
 from collections.abc import Mapping
 
 from gateway.core.jsontext import Json, as_object, objects_in
-from gateway.core.messages import Record
 from gateway.core.request import ModelRequest
-from gateway.core.shapes import check_messages, positive
+from gateway.core.shapes import positive
 from gateway.core.turn import Draft
-from gateway.formats.base import Target
-from gateway.formats.chat.prompt import render
+from gateway.formats.chat import neutral, prompt
 from gateway.formats.chat.reply import ChatReply
+from gateway.formats.chat.writer import ChatWriter
 from gateway.formats.openai.format import OpenAIFormat
+from gateway.formats.openai.shapes import check_messages
+from gateway.formats.target import Outgoing, Target
 
 
 class Chat(OpenAIFormat):
@@ -18,6 +20,16 @@ class Chat(OpenAIFormat):
     path = "chat/completions"
     input_field = "messages"
     reply = ChatReply
+    writer = ChatWriter
+    call_id = re.compile(".{0,40}", re.DOTALL)
+
+    repaired = staticmethod(prompt.repaired)
+    as_sent = staticmethod(prompt.as_sent)
+    to_neutral = staticmethod(neutral.to_neutral)
+    from_neutral = staticmethod(neutral.from_neutral)
+    carries = staticmethod(neutral.carries)
+    to_options = staticmethod(neutral.to_options)
+    from_options = staticmethod(neutral.from_options)
 
     def read(self, request: ModelRequest, headers: Mapping[str, str], max_messages: int) -> None:
         body = request.body
@@ -29,24 +41,26 @@ class Chat(OpenAIFormat):
     def check(self, messages: object, name: str, most: int, first_index: int = 0) -> list[Json]:
         return check_messages(messages, name, most, first_index)
 
-    def body(
-        self, request: ModelRequest, draft: Draft, target: Target, allowance: int | None
-    ) -> Json:
-        body = request.body | {"model": target.model, "messages": self.write(draft, target)}
+    def outgoing(
+        self, request: ModelRequest, messages: list[Json], target: Target, allowance: int | None
+    ) -> Outgoing:
+        body = request.body | {"model": target.model, "messages": messages}
+        # A provider may send a field in a reply, and refuse it in a request.
+        added = {name for m in messages if len(m) > 2 and m["role"] == "assistant" for name in m}
+        added -= {*neutral.PORTABLE}
+        options = as_object(body.get("stream_options"))
         if "stream_options" in target.refused:
             body.pop("stream_options", None)
         elif request.stream:
-            body["stream_options"] = as_object(body.get("stream_options")) | {"include_usage": True}
+            body["stream_options"] = options | {"include_usage": True}
+            if options.keys() <= {"include_usage"}:  # else a fault may be in the client's own
+                added.add("stream_options")
         if allowance:
             body.pop("max_tokens", None)
             body.pop("max_completion_tokens", None)
-            name = "max_completion_tokens" if "max_tokens" in target.refused else "max_tokens"
-            body[name] = allowance
-        return body
+            body[neutral.max_output_field(target)] = allowance
+        return Outgoing(body, added=frozenset(added))
 
     def has_audio(self, body: Json, draft: Draft) -> bool:
         parts = (p for record in draft.records for p in objects_in(record.message.get("content")))
         return bool(body.get("audio")) or any(part.get("type") == "input_audio" for part in parts)
-
-    def _written(self, records: list[Record], target: Target) -> list[Json]:
-        return render(records, "chat", target.upstream)

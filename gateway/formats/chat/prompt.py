@@ -1,89 +1,130 @@
-"""Writes stored records as the messages of one upstream call.
+"""Repairs stored chat messages into a prompt that a provider takes.
 
-The same records always give the same bytes, which is what a provider's prefix cache needs.
-Tool calls pair with results by position, since real transcripts reuse ids. A call that was never
-answered gets a placeholder result, and a result without a call is left out.
+- What a model wrote besides its answer goes back only to that model.
+- Tool calls pair with results by position, since real transcripts reuse ids. A call that was never
+  answered gets a placeholder result, and a result without a call is left out.
+- Neither an empty reply nor a prefill leaves two messages of one role side by side.
 """
 
 from gateway.core.jsontext import Json, as_object, objects_in
-from gateway.core.messages import Api, Record, text_of
-from gateway.formats.openai.translate import to_chat
-from gateway.formats.responses.prompt import NO_RESULT, replayed_items
+from gateway.core.messages import Record
+from gateway.formats.chat.neutral import PORTABLE, PORTABLE_IN_CALL, seals_in
+from gateway.formats.marks import unmarked
+from gateway.formats.neutral import NO_RESULT, arguments_in
+from gateway.formats.openai.meaning import THINKING_PARTS, text_of
+from gateway.formats.target import Target
 
-_PORTABLE = ("role", "content", "name", "refusal", "tool_calls", "function_call")
-_PORTABLE_IN_CALL = ("id", "type", "function", "custom")
-
-
-def render(records: list[Record], api: Api, upstream: str) -> list[Json]:
-    if api == "responses":
-        return replayed_items(records, upstream)
-    return _pair_messages(_chat_messages([r for r in records if not r.silent], upstream))
-
-
-def ends_in_stray_result(records: list[Record], api: Api) -> bool:
-    """Whether the newest message answers a call that is not there, and so would go unsent."""
-    if not records or records[-1].role != "tool" or records[-1].silent:
-        return False
-    newest = records[-1].message
-    return all(message is not newest for message in render(records, api, ""))
+# Providers send these, and take none of them back.
+ONLY_IN_REPLIES = ("annotations", "audio", "executed_tools", "channel", "images", "index", "parsed")
+_REASONING = ("reasoning", "reasoning_content", "reasoning_details")
+_SYSTEM = ("system", "developer")
 
 
-def with_text_before(message: Json, text: str, api: Api) -> Json:
-    content = message.get("content")
-    if isinstance(content, list):
-        part = {"type": "text" if api == "chat" else "input_text", "text": text}
-        return message | {"content": [part, *content]}
-    return message | {"content": text + (content or "")}
-
-
-def _chat_messages(records: list[Record], upstream: str) -> list[Json]:
+def repaired(records: list[Record], target: Target, ids: dict[str, str]) -> list[Json]:
     messages: list[Json] = []
+    must_alternate, after_silence = "same_role" in target.refused, False
     for record in records:
-        if record.api == "chat":
-            message = record.message
-            messages.append(
-                _replayed(message, record.origin == upstream) if record.origin else message
-            )
-        elif converted := to_chat(record.message):
-            last = messages[-1] if messages else {}
-            if converted["role"] == last.get("role") == "assistant" and (
-                "tool_calls" in converted or last.get("tool_calls")
-            ):
-                calls = [*(last.get("tool_calls") or ()), *converted.get("tool_calls", ())]
-                text = "\n".join(filter(None, (text_of(last), text_of(converted))))
-                messages[-1] = last | {"content": text or None, "tool_calls": calls}
-            else:
-                messages.append(converted)
-    return messages
+        message = _sendable(record, target, ids)
+        if message is None:
+            after_silence |= bool(record.message)
+            continue
+        last = messages[-1] if messages else {}
+        is_late = message["role"] in _SYSTEM and last and "second_system" in target.refused
+        if is_late and last["role"] not in _SYSTEM:
+            message = message | {"role": "user"}
+        elif is_late:
+            messages[-1] = _merged(last, message, "\n\n")
+            continue
+        if last.get("role") != message["role"] or message["role"] in ("tool", "function"):
+            messages.append(message)
+        elif record.origin and not last.get("tool_calls"):
+            messages[-1] = _merged(last, message, "")
+        elif (after_silence or must_alternate) and not last.get("tool_calls"):
+            messages[-1] = _merged(last, message, "\n\n")
+        else:
+            messages.append(message)
+        after_silence = False
+    paired = _paired(messages)
+    return _alternating(paired) if must_alternate else paired
 
 
-def _replayed(reply: Json, to_its_maker: bool) -> Json:
-    """Reasoning and signatures go back to the upstream that made them; others refuse them."""
-    if len(reply) == 2 and reply.get("content"):
-        return reply
-    message = {
-        name: value
-        for name, value in reply.items()
-        if value not in (None, [])
-        and (name in _PORTABLE or (to_its_maker and name not in ("annotations", "audio")))
-    }
-    if not message.get("content"):
-        # A refusal or a transcript stands in: an audio id expires, and content is required.
-        message["content"] = text_of(reply) or reply.get("content")
-        message.pop("refusal", None)
-    if calls := objects_in(message.get("tool_calls")):
-        message["tool_calls"] = [
-            {
-                k: v
-                for k, v in call.items()
-                if k in _PORTABLE_IN_CALL or (to_its_maker and k != "index")
-            }
-            for call in calls
-        ]
+def as_sent(message: Json, target: Target) -> Json:
+    if len(message) > 2 and (seals_in(message) or "reasoning" in target.refused):
+        return {name: value for name, value in message.items() if name not in _REASONING}
     return message
 
 
-def _pair_messages(messages: list[Json]) -> list[Json]:
+def _sendable(record: Record, target: Target, ids: dict[str, str]) -> Json | None:
+    message = record.message
+    if len(message) == 2 and type(message.get("content")) is str and message["content"]:
+        return message
+    if record.silent:
+        return None
+    message = as_sent(message, target)
+    if record.role == "tool" and message.get("tool_call_id") in ids:
+        return message | {"tool_call_id": ids[message["tool_call_id"]]}
+    if record.role != "assistant":
+        return message
+    if record.origin:
+        message = _stored_reply(message, target, target.made(record))
+    if calls := objects_in(message.get("tool_calls")):
+        return message | {"tool_calls": [_call(call, ids) for call in calls]}
+    return (
+        message
+        if message.get("content") or not record.origin or message.get("function_call")
+        else None
+    )
+
+
+def _stored_reply(reply: Json, target: Target, is_own: bool) -> Json:
+    def goes_back(name: str) -> bool:
+        return is_own and name not in ONLY_IN_REPLIES and name not in target.refused
+
+    message = {
+        name: value
+        for name, value in unmarked(reply).items()
+        if value not in (None, [], "") and (name in PORTABLE or goes_back(name))
+    }
+    if not as_object(message.get("function_call")).get("name"):
+        message.pop("function_call", None)
+    if isinstance(parts := message.get("content"), list) and not goes_back("reasoning"):
+        kept = [part for part in objects_in(parts) if part.get("type") not in THINKING_PARTS]
+        message["content"] = parts if len(kept) == len(parts) else text_of(reply) or None
+    if not message.get("content"):
+        # A refusal or a transcript stands in: an audio id expires, and content is required.
+        message["content"] = text_of(reply) or ("" if reply.get("content") == "" else None)
+        message.pop("refusal", None)
+    if calls := objects_in(message.get("tool_calls")):
+        message["tool_calls"] = [
+            {k: v for k, v in call.items() if k in PORTABLE_IN_CALL or goes_back(k)}
+            for call in calls
+        ]
+    if is_own and reply.get("reasoning_content") == "" and goes_back("reasoning_content"):
+        message["reasoning_content"] = ""  # DeepSeek wants the field even when it is empty
+    return message
+
+
+def _call(call: Json, ids: dict[str, str]) -> Json:
+    function = as_object(call.get("function"))
+    arguments = function.get("arguments")
+    if function and not isinstance(arguments, dict) and arguments_in(str(arguments)) is None:
+        call = call | {"function": function | {"arguments": "{}"}}
+    return call | {"id": ids[call["id"]]} if call.get("id") in ids else call
+
+
+def _merged(first: Json, second: Json, between: str) -> Json:
+    contents = [message.get("content") or "" for message in (first, second)]
+    if all(isinstance(content, str) for content in contents):
+        return first | second | {"content": between.join(filter(None, contents))}
+    parts = [
+        part
+        for content in filter(None, contents)
+        for part in (objects_in(content) or [{"type": "text", "text": content}])
+    ]
+    return first | second | {"content": parts}
+
+
+def _paired(messages: list[Json]) -> list[Json]:
     paired: list[Json] = []
     waiting: list[object] = []
     for message in [*messages, {}]:
@@ -99,3 +140,16 @@ def _pair_messages(messages: list[Json]) -> list[Json]:
             waiting = [as_object(call).get("id") for call in calls]
         paired.append(message)
     return paired[:-1]
+
+
+def _alternating(messages: list[Json]) -> list[Json]:
+    """Such templates also want a question first, and an answer between a result and a question."""
+    filled: list[Json] = []
+    for message in messages:
+        before = filled[-1]["role"] if filled else "system"
+        if before in _SYSTEM and message["role"] == "assistant":
+            filled.append({"role": "user", "content": "…"})
+        elif before == "tool" and message["role"] == "user":
+            filled.append({"role": "assistant", "content": "…"})
+        filled.append(message)
+    return filled

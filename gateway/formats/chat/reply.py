@@ -8,10 +8,18 @@ from collections.abc import Iterator
 
 from gateway.core import sse
 from gateway.core.jsontext import Json, as_object, encode, objects_in
-from gateway.core.money import Usage, read_usage
+from gateway.core.money import Usage
 from gateway.core.request import ModelRequest
 from gateway.formats.chat.deltas import Deltas
+from gateway.formats.chat.pieces import ChatPieces
+from gateway.formats.chat.writer import FINISH_REASONS
+from gateway.formats.neutral import Piece, Stop
+from gateway.formats.openai.usage import read_usage
 from gateway.formats.reply import BrokenReply, FindRates, Reply
+from gateway.formats.target import Target
+
+_STOPS: dict[object, Stop] = {reason: stop for stop, reason in FINISH_REASONS.items()}
+_STOPS["model_length"] = "length"
 
 
 class ChatReply(Reply):
@@ -20,6 +28,7 @@ class ChatReply(Reply):
         self._choices: dict[int, Deltas] = {}
         self._waiting: list[bytes] = []
         self._usage_sent = False
+        self._reader: ChatPieces | None = None
 
     @property
     def lacks_choices(self) -> bool:
@@ -29,7 +38,8 @@ class ChatReply(Reply):
         choices = objects_in(self.document.get("choices"))
         return bool(choices) and all(choice.get("finish_reason") != "error" for choice in choices)
 
-    def _take(self, chunk: Json, event: sse.Event) -> bytes:
+    def take_payload(self, chunk: Json, event: sse.Event) -> bytes:
+        is_moved = "x_groq" in chunk and _lift_usage(chunk)
         for name, value in chunk.items():
             if value and name != "choices":
                 self.document[name] = value
@@ -43,13 +53,17 @@ class ChatReply(Reply):
             if index not in self._choices:
                 self._choices[index] = Deltas()
             self._choices[index].add(choice)
+            delta = as_object(choice.get("delta"))
+            self.has_output = self.has_output or any(v for k, v in delta.items() if k != "role")
+            if self._reader and not index:
+                self.pieces += self._reader.of(delta)
         if choices:
             self.finished = all(deltas.finish_reason for deltas in self._choices.values())
 
         if choices or chunk.get("usage"):
             self.wrote_since_usage = not chunk.get("usage")
 
-        data = event.data
+        data = encode(chunk) if is_moved else event.data
         if chunk.get("usage"):
             if wants_usage(self.request.body) and (usage := read_usage(chunk["usage"])):
                 self._usage_sent = True
@@ -66,6 +80,38 @@ class ChatReply(Reply):
         ready = b"".join(self._waiting)
         self._waiting.clear()
         return ready
+
+    def _take_done(self) -> bytes:
+        """Some providers give no `finish_reason`, and clients wait for one."""
+        for index, deltas in self._choices.items() if self.has_output else ():
+            if not deltas.finish_reason:
+                deltas.finish_reason = "tool_calls" if deltas.call_count else "stop"
+                end = {"index": index, "delta": {}, "finish_reason": deltas.finish_reason}
+                self._waiting.append(_chunk(self.document, [end]))
+                self.finished = True
+        return super()._take_done()
+
+    def take_whole(self, document: object) -> None:
+        _lift_usage(as_object(document))
+        super().take_whole(document)
+        if self._reader:
+            choice = objects_in(self.document["choices"])[0]
+            message = as_object(choice.get("message"))
+            calls = [
+                call | {"index": i} for i, call in enumerate(objects_in(message.get("tool_calls")))
+            ]
+            self._choices[0].add(choice | {"delta": message | {"tool_calls": calls}})
+            self.pieces += self._reader.of(message)
+
+    def translate_for(self, maker: Target) -> None:
+        self._reader = ChatPieces(self._choices.setdefault(0, Deltas()), maker)
+
+    def last_pieces(self) -> tuple[list[Piece], Stop]:
+        deltas = self._choices[0]
+        stop = _STOPS.get(deltas.finish_reason, "end")
+        if stop in ("end", "calls"):  # providers disagree on the reason after a call
+            stop = "calls" if deltas.call_count else "end"
+        return self._reader.rest() if self._reader else [], stop
 
     def _assemble(self) -> None:
         self.document["object"] = "chat.completion"
@@ -94,11 +140,23 @@ class ChatReply(Reply):
         return b"".join([*self._waiting, *usage, sse.frame(sse.DONE)])
 
     def _usage_fields(self, usage: Usage) -> Json:
-        return {
+        totals: Json = {
             "prompt_tokens": usage.prompt,
             "completion_tokens": usage.completion,
             "total_tokens": usage.prompt + usage.completion,
         }
+        read = {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_write}
+        wrote = {"reasoning_tokens": usage.reasoning}
+        details = {"prompt_tokens_details": read, "completion_tokens_details": wrote}
+        return totals if usage.estimated else totals | details
+
+
+def _lift_usage(chunk: Json) -> bool:
+    """Groq has a stream's usage in a field of its own, where no client looks."""
+    usage = not chunk.get("usage") and as_object(chunk.get("x_groq")).get("usage")
+    if usage:
+        chunk["usage"] = usage
+    return bool(usage)
 
 
 def wants_usage(body: Json) -> bool:

@@ -6,9 +6,9 @@ from gateway.core.errors import invalid
 from gateway.core.jsontext import Json
 from gateway.core.money import Usage
 from gateway.core.request import ModelRequest
-from gateway.core.turn import Draft
-from gateway.formats.base import Format, Target
+from gateway.formats.base import Format
 from gateway.formats.reply import Reply
+from gateway.formats.target import Outgoing, Target
 
 
 class EmbeddingsReply(Reply):
@@ -36,7 +36,7 @@ class Embeddings(Format):
         tokens = sum(len(e) if isinstance(e, list) else 1 for e in inputs if not isinstance(e, str))
         return tokens, [entry for entry in inputs if isinstance(entry, str)]
 
-    def body(
-        self, request: ModelRequest, draft: Draft, target: Target, allowance: int | None
-    ) -> Json:
-        return request.body | {"model": target.model}
+    def outgoing(
+        self, request: ModelRequest, messages: list[Json], target: Target, allowance: int | None
+    ) -> Outgoing:
+        return Outgoing(request.body | {"model": target.model})

@@ -1,24 +1,35 @@
-"""Chat messages and Responses items mean things in the same words."""
+"""The part of the interface that chat and Responses answer alike."""
 
-from abc import abstractmethod
-
-from gateway.core.counting import PER_REPLY, countable, definitions
+from gateway.core.counting import PER_REPLY
 from gateway.core.jsontext import Json
-from gateway.core.messages import Record, calls_of, record_of, text_of
-from gateway.core.turn import Draft
-from gateway.formats.base import Conversing, Target
-from gateway.formats.chat.prompt import with_text_before
+from gateway.core.messages import Record, Role
+from gateway.formats import marks
+from gateway.formats.base import Conversing
+from gateway.formats.openai.counting import countable, definitions
+from gateway.formats.openai.meaning import (
+    RESULT_ITEMS,
+    calls_of,
+    is_message,
+    record_of,
+    role_of,
+    text_of,
+)
 
 
 class OpenAIFormat(Conversing):
+    cache_field = marks.OPENAI
+
     def record(self, message: Json, at_ms: int) -> Record:
         return record_of(message, self.name, at_ms)
+
+    def role(self, message: Json) -> Role:
+        return role_of(message)
 
     def text(self, message: Json) -> str:
         return text_of(message)
 
     def calls(self, message: Json) -> list[tuple[str, str, str]]:
-        return calls_of(message)
+        return calls_of(message) if len(message) > 2 or "content" not in message else []
 
     def countable(self, message: Json) -> tuple[int, list[str]]:
         return countable(message)
@@ -26,23 +37,11 @@ class OpenAIFormat(Conversing):
     def countable_fields(self, body: Json) -> tuple[int, list[str]]:
         return PER_REPLY, [definitions(body)]
 
-    def write(self, draft: Draft, target: Target) -> list[Json]:
-        if draft.is_as_sent:
-            messages = [record.message for record in draft.pinned + draft.records]
-        else:
-            messages = self._written(draft.pinned, target)
-            messages += [{"role": "system", "content": draft.summary}] if draft.summary else []
-            messages += self._written(draft.records, target)
-        if draft.quotation:
-            at = max(i for i, message in enumerate(messages) if message.get("role") == "user")
-            messages[at] = with_text_before(messages[at], draft.quotation, self.name)
-        return messages
-
-    def ends_in_stray_result(self, records: list[Record]) -> bool:
-        if not records or records[-1].role != "tool" or records[-1].silent:
-            return False
-        newest = records[-1].message
-        return all(message is not newest for message in self._written(records, Target("")))
-
-    @abstractmethod
-    def _written(self, records: list[Record], target: Target) -> list[Json]: ...
+    def is_markable(self, message: Json, field: str) -> bool:
+        """OpenAI takes no mark on what the model wrote."""
+        parts = message.get(marks.parts_field(message))
+        is_input = message.get("type") in RESULT_ITEMS or (
+            is_message(message) and message["role"] not in ("assistant", "function")
+        )
+        is_whole = isinstance(parts, list) and all(isinstance(part, dict) for part in parts)
+        return bool(is_input and parts) and (is_whole or isinstance(parts, str))

@@ -1,18 +1,19 @@
 """Responses requests."""
 
+import re
 from collections.abc import Mapping
 
 from gateway.core.conversation import checked_id
 from gateway.core.errors import invalid
 from gateway.core.jsontext import Json, as_object
-from gateway.core.messages import Record
 from gateway.core.request import ModelRequest
-from gateway.core.shapes import check_items, optional, positive
-from gateway.core.turn import Draft
-from gateway.formats.base import Target
+from gateway.core.shapes import optional, positive
 from gateway.formats.openai.format import OpenAIFormat
-from gateway.formats.responses.prompt import replayed_items
+from gateway.formats.openai.shapes import check_items
+from gateway.formats.responses import neutral, prompt
 from gateway.formats.responses.reply import ResponsesReply
+from gateway.formats.responses.writer import ResponsesWriter
+from gateway.formats.target import Outgoing, Target
 
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 _UNSUPPORTED = {
@@ -26,7 +27,19 @@ class Responses(OpenAIFormat):
     path = "responses"
     input_field = "input"
     reply = ResponsesReply
+    writer = ResponsesWriter
     keeps_replies = True
+    call_id = re.compile(".{0,64}", re.DOTALL)
+    text_part = "input_text"
+    instructions_field = "instructions"
+
+    repaired = staticmethod(prompt.repaired)
+    as_sent = staticmethod(prompt.as_sent)
+    to_neutral = staticmethod(neutral.to_neutral)
+    from_neutral = staticmethod(neutral.from_neutral)
+    carries = staticmethod(neutral.carries)
+    to_options = staticmethod(neutral.to_options)
+    from_options = staticmethod(neutral.from_options)
 
     def read(self, request: ModelRequest, headers: Mapping[str, str], max_messages: int) -> None:
         body = request.body
@@ -50,21 +63,17 @@ class Responses(OpenAIFormat):
     def check(self, messages: object, name: str, most: int, first_index: int = 0) -> list[Json]:
         return check_items(messages, name, most, first_index)
 
-    def body(
-        self, request: ModelRequest, draft: Draft, target: Target, allowance: int | None
-    ) -> Json:
+    def outgoing(
+        self, request: ModelRequest, messages: list[Json], target: Target, allowance: int | None
+    ) -> Outgoing:
         # Nothing is kept upstream, so reasoning can only go back in its encrypted form.
-        ours = {"model": target.model, "input": self.write(draft, target), "store": False}
-        body = request.body | ours
+        body = request.body | {"model": target.model, "input": messages, "store": False}
         include = request.body.get("include") or []
         if "include" not in target.refused and _ENCRYPTED_REASONING not in include:
             body["include"] = [*include, _ENCRYPTED_REASONING]
         if allowance:
             body["max_output_tokens"] = allowance
-        return body
-
-    def _written(self, records: list[Record], target: Target) -> list[Json]:
-        return replayed_items(records, target.upstream)
+        return Outgoing(body, added=frozenset(() if include else ["include"]))
 
 
 def _read_state(request: ModelRequest, headers: Mapping[str, str]) -> None:

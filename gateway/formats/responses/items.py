@@ -1,11 +1,13 @@
-"""Records as the items of OpenAI's Conversations API. One chat message can be several items."""
+"""Records as the items of OpenAI's Conversations API. One message can be several items."""
 
 import re
 from typing import NamedTuple
 
 from gateway.core.jsontext import Json
-from gateway.core.messages import CALL_ITEMS, RESULT_ITEMS, Record, is_message
-from gateway.formats.openai.translate import item_parts, to_items
+from gateway.core.messages import Record
+from gateway.formats.by_name import converted
+from gateway.formats.openai.meaning import CALL_ITEMS, RESULT_ITEMS, is_message
+from gateway.formats.responses.neutral import item_parts
 
 PINNED = 0xFFFFFFFF  # the position in the id of a pinned message
 _PREFIXES = {
@@ -29,7 +31,8 @@ def items_of(
     """An item that came without an id gets one that says where it is."""
     if not record.message:
         return []
-    raw = to_items(record.message) if record.api == "chat" else [record.message]
+    empty: Json = {"role": "user" if record.role == "tool" else record.role, "content": []}
+    raw = converted(record.message, record.api, "responses") or [empty]
     items = []
     for part, item in enumerate(raw, first_part):
         shaped = dict(item)

@@ -1,26 +1,41 @@
-"""Writes stored records as the `input` of a Responses call whose provider has stored nothing.
+"""Repairs stored items into the `input` of a Responses call whose provider has stored nothing.
 
-- Reasoning goes only to the upstream that made it, only if it carries its own content (a bare id
+- Reasoning goes only to the model that made it, only if it carries its own content (a bare id
   is looked up, and not found), and only directly before what it led to.
 - A reply keeps its id only after its reasoning: OpenAI refuses the one without the other.
-- A call and its result are both sent, or neither is.
+- A call and its result are both sent, or neither is. An `async` call may wait for its result.
 """
 
 from itertools import groupby, zip_longest
 
 from gateway.core.jsontext import Json
-from gateway.core.messages import CALL_ITEMS, RESULT_ITEMS, Record, is_message, role_of
-from gateway.formats.openai.translate import item_parts, to_items
+from gateway.core.messages import Record
+from gateway.formats.neutral import NO_RESULT, arguments_in
+from gateway.formats.openai.meaning import CALL_ITEMS, RESULT_ITEMS, is_message, role_of, text_of
+from gateway.formats.responses.neutral import item_parts
+from gateway.formats.seals import is_seal
+from gateway.formats.target import Target
 
-NO_RESULT = "No result was recorded for this call."
-_RESULT_OF = {
-    kind: f"{kind}_output"
-    for kind in (*CALL_ITEMS, "computer_call", "shell_call", "apply_patch_call")
-} | {"mcp_approval_request": "mcp_approval_response"}
+_CLIENTS_TOOLS = ("computer_call", "shell_call", "local_shell_call", "apply_patch_call")
+_RESULT_OF = {kind: f"{kind}_output" for kind in CALL_ITEMS + _CLIENTS_TOOLS} | {
+    "mcp_approval_request": "mcp_approval_response"
+}
 
 
-def replayed_items(records: list[Record], upstream: str) -> list[Json]:
-    return _tied_to_reasoning(_paired(_readable(records, upstream)))
+def repaired(records: list[Record], target: Target, ids: dict[str, str]) -> list[Json]:
+    items = _readable(records, target)
+    if ids:
+        items = [
+            i | {"call_id": ids[i["call_id"]]} if i.get("call_id") in ids else i for i in items
+        ]
+    return _tied_to_reasoning(_paired(items))
+
+
+def as_sent(item: Json, target: Target) -> Json | None:
+    is_unreadable = is_seal(item.get("encrypted_content")) or "reasoning" in target.refused
+    if _is_reasoning(item) and is_unreadable:
+        return None
+    return without(item, "id") if "reasoning" in target.refused and _is_portable(item) else item
 
 
 def is_bare_reasoning(item: Json) -> bool:
@@ -39,45 +54,68 @@ def _is_portable(item: Json) -> bool:
     return is_message(item) or item.get("type") in CALL_ITEMS
 
 
-def _readable(records: list[Record], upstream: str) -> list[Json]:
+def _is_readable(record: Record, target: Target) -> bool:
+    if not record.origin or _is_portable(record.message):
+        return True
+    return (
+        target.made(record)
+        if _is_reasoning(record.message)
+        else target.upstream in ("", record.origin)
+    )
+
+
+def _readable(records: list[Record], target: Target) -> list[Json]:
     items: list[Json] = []
+    after_silence = False
     for record, following in zip_longest(records, records[1:]):
-        item = record.message
-        if record.silent or (record.origin not in ("", upstream) and not _is_portable(item)):
+        item = as_sent(record.message, target)
+        is_empty = bool(item and record.origin and is_message(item) and not text_of(item))
+        if not item or record.silent or is_empty or not _is_readable(record, target):
+            after_silence |= is_empty or (bool(item) and record.silent)
             continue
-        if record.api == "chat":
-            items += to_items(item)
-        elif _is_reasoning(item):
+        kind, last = item.get("type"), items[-1] if items else {}
+        if kind == "reasoning":
             if following and not following.silent and not is_bare_reasoning(item):
                 # OpenAI requires `summary`, and refuses `status` here although its types have it.
                 items.append(without(item, "status") | {"summary": item.get("summary") or []})
         elif is_message(item) and record.role == "assistant":
-            # llama.cpp refuses the short form, with no type and text for content.
             parts = item_parts(item.get("content"), "assistant")
+            if record.origin and last.get("role") == "assistant" and "id" not in last:  # a prefill
+                parts = item_parts(text_of(items.pop()) + text_of(item), "assistant")
             items.append(item | {"type": "message", "content": parts})
-        else:
+        elif item.get("role") == last.get("role") == "user" and (
+            after_silence or "same_role" in target.refused
+        ):
+            parts = [part for m in (last, item) for part in item_parts(m.get("content"), "user")]
+            items[-1] = last | {"content": parts}
+        elif kind == "function_call" and arguments_in(str(item.get("arguments"))) is None:
+            items.append(item | {"arguments": "{}"})
+        elif kind != "compaction_trigger" or not following:
             items.append(item)
+        after_silence = False
     return items
 
 
 def _paired(items: list[Json]) -> list[Json]:
     paired: list[Json] = []
-    waiting: list[int] = []  # indexes into `paired`
+    waiting: list[Json] = []
     for item in [*items, {"role": "user"}]:
         kind = item.get("type")
-        if kind in _RESULT_OF.values():
-            at = next((at for at in waiting if _link(paired[at]) == _link(item)), None)
-            if at is None:
+        if kind in _RESULT_OF.values() and (kind not in RESULT_ITEMS or item.get("call_id")):
+            call = next((call for call in waiting if _link(call) == _link(item)), None)
+            if call is None:
                 continue
-            waiting.remove(at)
+            waiting = [other for other in waiting if other is not call]
             # A chat tool message does not say which kind of call it answers.
-            if kind != (fitting := _RESULT_OF[paired[at]["type"]]):
+            if kind != (fitting := _RESULT_OF[call["type"]]) and call["type"] in CALL_ITEMS:
                 item = item | {"type": fitting}
         elif kind in _RESULT_OF:
-            waiting.append(len(paired))
-        elif item.get("role") == "user":
-            while waiting:
-                _close(paired, waiting.pop())
+            waiting.append(item)
+        elif item.get("role") == "user" and waiting:
+            for call in reversed(waiting):
+                if not call.get("async"):
+                    _close(paired, call)
+            waiting = [call for call in waiting if call.get("async")]
         paired.append(item)
     return paired[:-1]
 
@@ -86,9 +124,9 @@ def _link(item: Json) -> object:
     return item.get("call_id") or item.get("approval_request_id") or item.get("id")
 
 
-def _close(items: list[Json], at: int) -> None:
-    """Answer the call at `at`, or drop it if its result cannot be mere text."""
-    call = items[at]
+def _close(items: list[Json], call: Json) -> None:
+    """Answer the call, or drop it if its result cannot be mere text."""
+    at = next(i for i in reversed(range(len(items))) if items[i] is call)
     if call["type"] not in CALL_ITEMS:
         del items[at]
         return

@@ -7,9 +7,13 @@ from typing import Any
 from gateway.core import sse
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, as_object, encode, objects_in
-from gateway.core.money import Usage
+from gateway.core.money import Usage, count_in
 from gateway.core.request import ModelRequest
-from gateway.formats.reply import BrokenReply, FindRates, Reply, without_cost
+from gateway.formats.neutral import Piece, Stop
+from gateway.formats.reply import BrokenReply, FindRates, Reply, named_event, without_cost
+from gateway.formats.responses.pieces import ResponsesPieces
+from gateway.formats.responses.writer import INCOMPLETE_REASONS
+from gateway.formats.target import Target
 
 _ENDINGS = ("response.completed", "response.incomplete")
 _IN_A_PART = ("response.content_part.", "response.output_text.", "response.reasoning_text.")
@@ -45,6 +49,7 @@ class ResponsesReply(Reply):
         self._open_other: list[str] = []  # unfinished arguments or reasoning: billed, not stored
         self._numbering = _Numbering()
         self._last_event: Json | None = None
+        self._reader: ResponsesPieces | None = None
 
     def take_whole(self, document: Any) -> None:
         super().take_whole(document)
@@ -58,12 +63,22 @@ class ResponsesReply(Reply):
 
     def usage(self) -> Usage | None:
         if usage := super().usage():
-            kinds = [item.get("type") for item in objects_in(self.document.get("output"))]
-            usage.web_searches = kinds.count("web_search_call")
+            # Opening a page or looking in one is a step of a search, and costs nothing.
+            kinds = [
+                item.get("type")
+                for item in objects_in(self.document.get("output"))
+                if as_object(item.get("action")).get("type") in (None, "search")
+            ]
+            counted = as_object(as_object(self.document.get("tool_usage")).get("web_search"))
+            usage.web_searches = (
+                count_in(counted, "num_requests")
+                or usage.web_searches
+                or kinds.count("web_search_call")
+            )
             usage.file_searches = kinds.count("file_search_call")
         return usage
 
-    def _take(self, payload: Json, event: sse.Event) -> bytes:
+    def take_payload(self, payload: Json, event: sse.Event) -> bytes:
         kind, data = payload.get("type"), event.data
         if missing := self._numbering.missing_from(payload):
             payload |= missing
@@ -79,6 +94,9 @@ class ResponsesReply(Reply):
             self._last_event = payload
             self.finished = self.closed = True
             return b""
+        self.has_output = self.has_output or "response" not in payload
+        if self._reader:
+            self.pieces += self._reader.of(payload)
         if kind == "response.output_text.delta":
             self._open_id = payload.get("item_id")
             self._open_text.append(str(payload.get("delta") or ""))
@@ -89,6 +107,19 @@ class ResponsesReply(Reply):
         elif str(kind).endswith(".delta"):
             self._open_other.append(str(payload.get("delta") or ""))
         return sse.frame(data, event.name)
+
+    def translate_for(self, maker: Target) -> None:
+        self._reader = ResponsesPieces(maker)
+
+    def last_pieces(self) -> tuple[list[Piece], Stop]:
+        items = objects_in(self.document.get("output")) or self._done
+        stop: Stop = (
+            "calls" if any(item.get("type") == "function_call" for item in items) else "end"
+        )
+        if self.document.get("status") == "incomplete":
+            reason = as_object(self.document.get("incomplete_details")).get("reason")
+            stop = "filter" if reason == INCOMPLETE_REASONS["filter"] else "length"
+        return self._reader.rest(self.document) if self._reader else [], stop
 
     def _assemble(self) -> None:
         if not self.finished or not self.document.get("output"):
@@ -111,19 +142,19 @@ class ResponsesReply(Reply):
             return [
                 i for i in items if i.get("type") == "message" or i.get("status") != "incomplete"
             ]
-        said = [item for item in items if item.get("type") in ("message", "reasoning")]
-        return said if any(item["type"] == "message" for item in said) else []
+        kept = [item for item in items if item.get("type") in ("message", "reasoning")]
+        return kept if any(item["type"] == "message" for item in kept) else []
 
     def as_stream(self) -> Iterator[bytes]:
         return as_events(self.document)
 
     def ending(self) -> bytes:
-        return _event((self._last_event or {}) | {"response": self.document})
+        return named_event((self._last_event or {}) | {"response": self.document})
 
     def failure(self, error: GatewayError) -> bytes:
         # The SDKs raise on `error`; other clients read the fields of an error event.
         fields = {"code": error.code, "message": error.message, "param": error.param}
-        return _event(
+        return named_event(
             {"type": "error", "sequence_number": self._numbering.sequence + 1, **fields}
             | error.body()
         )
@@ -131,9 +162,12 @@ class ResponsesReply(Reply):
     def _usage_fields(self, usage: Usage) -> Json:
         return {
             "input_tokens": usage.prompt,
-            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "input_tokens_details": {
+                "cached_tokens": usage.cached,
+                "cache_write_tokens": usage.cache_write,
+            },
             "output_tokens": usage.completion,
-            "output_tokens_details": {"reasoning_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": usage.reasoning},
             "total_tokens": usage.prompt + usage.completion,
         }
 
@@ -141,7 +175,7 @@ class ResponsesReply(Reply):
 def as_events(response: Json) -> Iterator[bytes]:
     """A finished response as a stream."""
     for number, event in enumerate(_events(response)):
-        yield _event(event | {"sequence_number": number})
+        yield named_event(event | {"sequence_number": number})
 
 
 def _events(response: Json) -> Iterator[Json]:
@@ -170,7 +204,3 @@ def _events(response: Json) -> Iterator[Json]:
             yield {"type": "response.content_part.done", **at, "part": part}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     yield {"type": _ENDINGS[response.get("status") == "incomplete"], "response": response}
-
-
-def _event(payload: Json) -> bytes:
-    return sse.frame(encode(payload), str(payload["type"]).encode())

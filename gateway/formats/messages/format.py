@@ -1,0 +1,133 @@
+"""Messages requests, and their errors."""
+
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from gateway.core.conversation import MAX_ID_LENGTH
+from gateway.core.counting import PER_REPLY
+from gateway.core.errors import GatewayError, invalid
+from gateway.core.jsontext import Json, as_object, encode, objects_in
+from gateway.core.request import ModelRequest, decoded_id
+from gateway.core.shapes import positive
+from gateway.formats import marks
+from gateway.formats.base import Conversing
+from gateway.formats.messages import meaning, neutral, options, prompt
+from gateway.formats.messages.reply import MessagesReply, error_body
+from gateway.formats.messages.writer import MessagesWriter
+from gateway.formats.target import Outgoing, Target
+
+_VERSION, _BETA = "anthropic-version", "anthropic-beta"
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_COUNTED = ("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config")
+_SESSION, _SUBAGENT = "X-Claude-Code-Session-Id", "x-claude-code-agent-id"
+
+
+class Messages(Conversing):
+    name = "messages"
+    path = "messages"
+    input_field = "messages"
+    reply = MessagesReply
+    writer = MessagesWriter
+    key_header = "x-api-key"
+    required_headers = MappingProxyType({_VERSION: "2023-06-01"})
+    call_id = re.compile("[A-Za-z0-9_-]+")
+    cache_field = marks.ANTHROPIC
+    needs_max_output = True
+
+    check = staticmethod(meaning.check)
+    record = staticmethod(meaning.record)
+    role = staticmethod(neutral.role_of)
+    text = staticmethod(meaning.text)
+    calls = staticmethod(meaning.calls)
+    countable = staticmethod(meaning.countable)
+    repaired = staticmethod(prompt.repaired)
+    as_sent = staticmethod(prompt.as_sent)
+    to_neutral = staticmethod(neutral.to_neutral)
+    from_neutral = staticmethod(neutral.from_neutral)
+    carries = staticmethod(neutral.carries)
+    to_options = staticmethod(options.to_options)
+    from_options = staticmethod(options.from_options)
+
+    def read(self, request: ModelRequest, headers: Mapping[str, str], max_messages: int) -> None:
+        body = request.body
+        request.messages = meaning.check(body.pop("messages", None), "messages", max_messages)
+        if system := body.pop("system", None):
+            meaning.check_content(system, "system")
+            request.messages.insert(0, {"role": "system", "content": system})
+        if body.get("max_tokens") is None:
+            raise invalid("max_tokens", "is required")
+        # 0 only warms the provider's cache.
+        request.max_output = 1 if body["max_tokens"] == 0 else positive(body, "max_tokens")
+        request.passed_headers = {n: headers[n] for n in (_VERSION, _BETA) if headers.get(n)}
+        if not all(
+            value.isascii() and value.isprintable() for value in request.passed_headers.values()
+        ):
+            raise invalid(_BETA, "must be plain ASCII")
+        user = as_object(body.get("metadata")).get("user_id")
+        # Claude Code puts a JSON document here, which names a device and a session.
+        if isinstance(user, str) and len(user) <= MAX_ID_LENGTH and not user.startswith("{"):
+            request.user = request.user or user
+        if not request.conversation and (session := headers.get(_SESSION.lower())):
+            request.conversation = decoded_id(session, _SESSION)
+            request.mode = "replace" if request.mode == "auto" else request.mode
+        if headers.get(_SUBAGENT) or body["max_tokens"] == 0:
+            request.mode = "off" if headers.get(_SUBAGENT) or request.mode == "off" else "read"
+
+    def countable_fields(self, body: Json) -> tuple[int, list[str]]:
+        parts = [body[name] for name in ("tools", "output_config") if body.get(name)]
+        return PER_REPLY, [encode(parts).decode() if parts else ""]
+
+    def outlives_cut(self, message: Json) -> bool:
+        return any(
+            block.get("type") == "compaction" for block in objects_in(message.get("content"))
+        )
+
+    def is_markable(self, message: Json, field: str) -> bool:
+        blocks = neutral.blocks_of(message.get("content"))
+        return (
+            bool(blocks)
+            and blocks[-1].get("type") not in neutral.THINKING
+            and blocks[-1].get("text") != ""
+        )
+
+    def outgoing(
+        self, request: ModelRequest, messages: list[Json], target: Target, allowance: int | None
+    ) -> Outgoing:
+        pinned = next((i for i, m in enumerate(messages) if m["role"] != "system"), len(messages))
+        body: Json = request.body | {"model": target.model, "messages": messages[pinned:]}
+        if pinned:
+            blocks = [block for m in messages[:pinned] for block in neutral.blocks_of(m["content"])]
+            body["system"] = messages[0]["content"] if pinned == 1 else blocks
+        body["max_tokens"] = allowance or body["max_tokens"]
+        if (allowance or not request.passed_headers) and body["max_tokens"] > 1:
+            body = options.within_max_tokens(body)
+        headers, added = dict(request.passed_headers), set[str]()
+        thinking = as_object(body.get("thinking"))
+        if "reasoning" in target.refused and thinking.get("type") == "enabled":
+            del body["thinking"]  # this kind wants its blocks at the head of a tool loop
+        elif _may_be_stale(messages, thinking, target):
+            dropping = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+            body["thinking"] = (thinking or {"type": "adaptive"}) | dropping
+            headers[_BETA] = ",".join(filter(None, [headers.get(_BETA), _BINDING_BETA]))
+            added.add("block_binding")
+        return Outgoing(body, headers, frozenset(added))
+
+    def counting(self, sent: Outgoing) -> tuple[str, Outgoing]:
+        body = {name: value for name, value in sent.body.items() if name in _COUNTED}
+        return f"{self.path}/count_tokens", Outgoing(body, sent.headers)
+
+    def error_body(self, error: GatewayError) -> Json:
+        return error_body(error)
+
+
+def _may_be_stale(messages: list[Json], thinking: Json, target: Target) -> bool:
+    """On some models a thinking block is bound to all that came before it, which a cut changes."""
+    return (
+        "stale_thinking" in target.refused
+        and "block_binding" not in (*target.refused, *thinking)
+        and thinking.get("type") != "disabled"
+        and any(
+            b.get("type") in neutral.THINKING for m in messages for b in objects_in(m["content"])
+        )
+    )

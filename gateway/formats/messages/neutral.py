@@ -1,0 +1,129 @@
+"""Anthropic's messages, to and from the neutral form."""
+
+from typing import Any
+
+from gateway.core.jsontext import Json, as_object, encode, objects_in
+from gateway.core.messages import Role
+from gateway.formats import marks, seals
+from gateway.formats.neutral import (
+    Call,
+    File,
+    Image,
+    Message,
+    Native,
+    Part,
+    Reasoning,
+    Refusal,
+    Result,
+    Text,
+    arguments_in,
+    as_function_call,
+)
+from gateway.formats.target import Target
+
+THINKING = ("thinking", "redacted_thinking")
+
+
+def blocks_of(content: Any) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else objects_in(content)
+
+
+def role_of(message: Json) -> Role:
+    """A user message that holds tool results goes on with a turn, and starts none."""
+    role = message.get("role")
+    if role in ("assistant", "system"):
+        return role  # type: ignore[no-any-return]
+    has_results = any(b.get("type") == "tool_result" for b in objects_in(message.get("content")))
+    return "tool" if has_results else "user"
+
+
+def seal_in(block: Json) -> str:
+    sealed = block.get("signature") or block.get("data")
+    return str(sealed) if block.get("type") in THINKING and seals.is_seal(sealed) else ""
+
+
+def to_neutral(message: Json) -> list[Message]:
+    role, parts = role_of(message), list[Part]()
+    for part in _parts(message.get("content")):
+        last = parts[-1] if parts else None
+        if role == "assistant" and isinstance(last, Text) and isinstance(part, Text):
+            parts[-1] = Text(last.text + part.text)  # citations split one text into blocks
+        else:
+            parts.append(part)
+    return [Message(role, parts)]
+
+
+def _parts(content: Any) -> list[Part]:
+    return [_part(block) for block in blocks_of(content) if block.get("text") != ""]
+
+
+def _part(block: Json) -> Part:
+    kind, source = block.get("type"), as_object(block.get("source"))
+    url = source.get("url")
+    if source.get("type") == "base64":
+        url = f"data:{source.get('media_type')};base64,{source.get('data')}"
+    if kind == "text":
+        return Text(str(block.get("text")), block.get(marks.ANTHROPIC))
+    if kind == "image" and url:
+        return Image(str(url))
+    if kind == "document" and url:
+        return File(str(url), str(block.get("title") or "document.pdf"))
+    if kind == "document" and source.get("type") == "text":
+        return Text(str(source.get("data")))
+    if kind == "tool_use":
+        return Call(
+            str(block.get("id")), str(block.get("name")), encode(block.get("input")).decode()
+        )
+    if kind == "tool_result":
+        parts = _parts(block.get("content"))
+        return Result(str(block.get("tool_use_id")), parts, bool(block.get("is_error")))
+    if kind == "tool_reference":  # every tool is offered outright to a provider that has no search
+        return Text(f"The tool {block.get('tool_name')} is available.")
+    if kind in THINKING:
+        return Reasoning(str(block.get("thinking") or ""), seal_in(block))
+    return Native(block)
+
+
+def carries(part: Part) -> bool:
+    return not isinstance(part, Native) and not (isinstance(part, File) and not part.url)
+
+
+def from_neutral(message: Message, target: Target) -> list[Json]:
+    blocks = _blocks(message.parts, target)
+    is_reply = message.role == "assistant"
+    if all(block["type"] in THINKING for block in blocks) and (is_reply or not blocks):
+        return []
+    return [{"role": "user" if message.role == "tool" else message.role, "content": blocks}]
+
+
+def _blocks(parts: list[Part], target: Target) -> list[Json]:
+    blocks: list[Json] = []
+    for part in filter(carries, parts):
+        if isinstance(part, Text | Refusal) and part.text.strip():
+            mark = part.cache_control if isinstance(part, Text) and target.marks else None
+            blocks.append(
+                {"type": "text", "text": part.text} | ({marks.ANTHROPIC: mark} if mark else {})
+            )
+        elif isinstance(part, Image | File):
+            kind = "image" if isinstance(part, Image) else "document"
+            blocks.append({"type": kind, "source": _source(part.url)})
+        elif isinstance(part, Call):
+            call = as_function_call(part)
+            given = arguments_in(call.arguments) or {}
+            blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": given})
+        elif isinstance(part, Result):
+            result: Json = {"type": "tool_result", "tool_use_id": part.call_id}
+            result |= {"content": content} if (content := _blocks(part.parts, target)) else {}
+            blocks.append(result | {"is_error": True} if part.is_error else result)
+        elif isinstance(part, Reasoning):
+            native = seals.opened(part.seal, target)
+            blocks += [native] if native.get("type") in THINKING else []
+    return blocks
+
+
+def _source(url: str) -> Json:
+    if url.startswith("http"):
+        return {"type": "url", "url": url}
+    head, _, data = url.rpartition(",")
+    media_type = head.removeprefix("data:").partition(";")[0] or "application/pdf"
+    return {"type": "base64", "media_type": media_type, "data": data}

@@ -1,0 +1,118 @@
+"""Repairs stored messages into a prompt that Anthropic takes.
+
+- Thinking goes back only to the model that made it.
+- No text block is empty, and no two calls share an id.
+- The results of a reply's calls, all of them and no others, open the next user message.
+- Neither an empty reply nor a prefill leaves two messages of one role side by side.
+"""
+
+from collections import Counter
+
+from gateway.core.jsontext import Json
+from gateway.core.messages import Record
+from gateway.formats.messages.neutral import THINKING, blocks_of, seal_in
+from gateway.formats.neutral import NO_RESULT
+from gateway.formats.target import Target
+
+
+def repaired(records: list[Record], target: Target, ids: dict[str, str]) -> list[Json]:
+    messages: list[Json] = []
+    after_silence = False
+    for record in records:
+        is_foreign = bool(record.origin) and not target.made(record)
+        message = _sendable(record.message, target, is_foreign) if record.message else None
+        if message is None:
+            after_silence |= bool(record.message)
+            continue
+        last = messages[-1] if messages else {}
+        is_late = message["role"] == "system" and last and last["role"] != "system"
+        if is_late and "late_system" in target.refused:
+            message = message | {"role": "user"}
+        is_more = after_silence or record.role == "tool" or record.origin
+        if is_more and last.get("role") == message["role"]:
+            messages[-1] = _merged(last, message)
+        else:
+            messages.append(message)
+        after_silence = False
+    return _paired(messages, ids)
+
+
+def as_sent(message: Json, target: Target) -> Json | None:
+    if message["role"] != "assistant" or isinstance(message["content"], str):
+        return message
+    kept = [block for block in message["content"] if _is_readable(block, target)]
+    if len(kept) == len(message["content"]):
+        return message
+    return message | {"content": kept} if kept else None
+
+
+def _is_readable(block: Json, target: Target) -> bool:
+    return block.get("type") not in THINKING or not (
+        seal_in(block) or "reasoning" in target.refused
+    )
+
+
+def _sendable(message: Json, target: Target, is_foreign: bool) -> Json | None:
+    content = message.get("content")
+    if isinstance(content, str):
+        return message if content.strip() else None
+    kept = [
+        block
+        for block in blocks_of(content)
+        if (block.get("type") != "text" or str(block.get("text") or "").strip())
+        and _is_readable(block, target)
+        and not (is_foreign and block.get("type") in THINKING)
+    ]
+    while kept and kept[-1].get("type") in THINKING:  # the token limit came before the answer
+        kept.pop()
+    return message | {"content": kept} if kept else None
+
+
+def _merged(first: Json, second: Json) -> Json:
+    opening, rest = blocks_of(first["content"]), blocks_of(second["content"])
+    if first["role"] == "assistant" and opening[-1].keys() == rest[0].keys() == {"type", "text"}:
+        opening, rest = (
+            opening[:-1],
+            [rest[0] | {"text": opening[-1]["text"] + rest[0]["text"]}, *rest[1:]],
+        )
+    return first | {"content": opening + rest}
+
+
+def _paired(messages: list[Json], ids: dict[str, str]) -> list[Json]:
+    paired: list[Json] = []
+    uses: Counter[str] = Counter()
+    waiting: list[tuple[str, str]] = []  # each call's id as stored, and as sent
+    for message in [*messages, {"role": "assistant", "content": ""}]:
+        content = message["content"]
+        if waiting and message["role"] != "user":
+            paired.append({"role": "user", "content": _results([], waiting)})
+            waiting = []
+        if message["role"] == "assistant" and not isinstance(content, str):
+            content = []
+            for block in message["content"]:
+                if block.get("type") == "tool_use":
+                    stored = str(block.get("id"))
+                    id_ = ids.get(stored, stored)
+                    uses[id_] += 1
+                    waiting.append((stored, id_ if uses[id_] == 1 else f"{id_}_{uses[id_]}"))
+                    block = block | {"id": waiting[-1][1]}
+                content.append(block)
+        elif waiting or not isinstance(content, str):
+            content, waiting = _results(blocks_of(content), waiting), []
+        if content:
+            paired.append(
+                message if content == message["content"] else message | {"content": content}
+            )
+    return paired
+
+
+def _results(blocks: list[Json], waiting: list[tuple[str, str]]) -> list[Json]:
+    results, waiting = [], list(waiting)
+    for block in blocks:
+        if call := next((call for call in waiting if call[0] == block.get("tool_use_id")), None):
+            waiting.remove(call)
+            results.append(block | {"tool_use_id": call[1]})
+    results += [
+        {"type": "tool_result", "tool_use_id": id_, "content": NO_RESULT} for _, id_ in waiting
+    ]
+    return results + [block for block in blocks if block.get("type") != "tool_result"]

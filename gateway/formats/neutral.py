@@ -1,0 +1,163 @@
+"""The form that every translation goes through. A format only reads it and writes it.
+
+A message is a role and parts. A streamed reply is the same parts in small pieces: text and
+reasoning add to the part before them, and `Arguments` to the last `Call`.
+"""
+
+from hashlib import blake2b
+from typing import Literal
+
+from msgspec import Struct
+
+from gateway.core.errors import GatewayError, invalid
+from gateway.core.jsontext import Json, as_object, decode, encode
+from gateway.core.messages import Role
+
+NO_RESULT = "No result was recorded for this call."
+
+Stop = Literal["end", "length", "calls", "filter"]
+
+
+class Text(Struct, frozen=True):
+    text: str
+    cache_control: Json | None = None  # a client's own mark
+
+
+class Refusal(Struct, frozen=True):
+    text: str
+
+
+class Image(Struct, frozen=True):
+    url: str  # may be a `data:` URL
+    detail: str = ""
+
+
+class File(Struct, frozen=True):
+    url: str  # the same
+    name: str = ""
+    id: str = ""  # in OpenAI's storage, in place of the URL
+
+
+class Reasoning(Struct, frozen=True):
+    text: str
+    seal: str = ""  # see seals.py. In a stream, it ends the part
+
+
+class Call(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str
+    is_custom: bool = False  # its arguments are free text
+    namespace: str = ""
+
+
+class Arguments(Struct, frozen=True):
+    text: str
+
+
+class Result(Struct, frozen=True):
+    call_id: str
+    parts: list["Part"]
+    is_error: bool = False
+
+
+class Native(Struct, frozen=True):
+    """What only some formats can say, such as audio or a built-in tool's call."""
+
+    part: Json
+
+
+Part = Text | Refusal | Image | File | Reasoning | Call | Result | Native
+Piece = Text | Refusal | Reasoning | Call | Arguments
+
+
+class Message(Struct, frozen=True):
+    role: Role
+    parts: list[Part]
+    name: str = ""
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    description: str = ""
+    parameters: Json | None = None
+    strict: bool | None = None
+    is_custom: bool = False
+    namespace: str = ""
+
+
+class Schema(Struct, frozen=True):
+    schema: Json | None  # None asks for any JSON object
+    name: str = "reply"
+    strict: bool | None = None
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """A request, apart from its messages."""
+
+    instructions: str = ""
+    tools: list[Tool] = []
+    tool_choice: str | Tool | None = None  # auto, none, required, or the one to call
+    parallel_calls: bool | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    stop: list[str] = []
+    output: Schema | None = None
+    effort: str | None = None
+    field_names: dict[str, str] = {}  # what the client calls `stop` and `output`
+
+
+def untranslatable(field: str, what: str = "") -> GatewayError:
+    problem = (
+        f"{what or 'it'} cannot be translated for this model's provider, which has another API"
+    )
+    return invalid(field, problem, "unsupported_parameter")
+
+
+def check_fields(body: Json, known: frozenset[str], defaults: Json) -> None:
+    """Refuse what would be lost. `known` fields are carried, or are safe to leave out."""
+    for name, value in body.items():
+        if name not in known and value not in (None, False, [], {}, defaults.get(name)):
+            raise untranslatable(name)
+
+
+def text_in(parts: list[Part], between: str = "\n") -> str:
+    return between.join(part.text for part in parts if isinstance(part, Text | Refusal))
+
+
+def flat_name(tool: Tool | Call) -> str:
+    """Most providers have no namespaces, and allow 64 characters."""
+    name = f"{tool.namespace.rstrip('_')}__{tool.name}" if tool.namespace else tool.name
+    if len(name) <= 64 or not tool.namespace:
+        return name
+    return f"{name[:51]}_{blake2b(name.encode(), digest_size=6).hexdigest()}"
+
+
+def as_function(tool: Tool) -> Tool:
+    """Every provider has functions. A custom tool's text becomes the one argument of one."""
+    parameters = tool.parameters or {"type": "object", "properties": {}}
+    if tool.is_custom:
+        parameters = parameters | {
+            "properties": {"input": {"type": "string"}},
+            "required": ["input"],
+        }
+    return Tool(flat_name(tool), tool.description, parameters, tool.strict)
+
+
+def as_function_call(call: Call) -> Call:
+    arguments = encode({"input": call.arguments}).decode() if call.is_custom else call.arguments
+    return Call(call.id, flat_name(call), arguments)
+
+
+def arguments_in(text: str) -> Json | None:
+    """None if they are no JSON object, as when the token limit cut them off."""
+    try:
+        parsed = decode(text.encode())
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def custom_input(arguments: str) -> str:
+    text = as_object(arguments_in(arguments)).get("input")
+    return text if isinstance(text, str) else arguments

@@ -1,0 +1,195 @@
+"""Responses items and options, to and from the neutral form."""
+
+from typing import Any
+
+from gateway.core.jsontext import Json, as_object, objects_in
+from gateway.formats import seals
+from gateway.formats.neutral import (
+    Call,
+    File,
+    Image,
+    Message,
+    Native,
+    Options,
+    Part,
+    Reasoning,
+    Refusal,
+    Result,
+    Text,
+    Tool,
+    check_fields,
+    text_in,
+    untranslatable,
+)
+from gateway.formats.openai import options as shared
+from gateway.formats.openai.meaning import (
+    CALL_ITEMS,
+    RESULT_ITEMS,
+    TEXT_PARTS,
+    calls_of,
+    is_message,
+    part_text,
+    role_of,
+)
+from gateway.formats.target import Target
+
+_KNOWN = (
+    shared.LEFT_OUT
+    | shared.SHARED
+    | frozenset(
+        """instructions max_output_tokens text reasoning
+    include truncation max_tool_calls client_metadata""".split()  # noqa: SIM905
+    )
+)
+_LEAST_OUTPUT = 16
+
+
+def to_neutral(item: Json) -> list[Message]:
+    kind, role = item.get("type"), role_of(item)
+    if is_message(item):
+        return [Message(role, _parts(item.get("content")))]
+    part: Part = Native(item)
+    if kind in CALL_ITEMS:
+        part = Call(
+            *calls_of(item)[0], kind == "custom_tool_call", str(item.get("namespace") or "")
+        )
+    elif kind in RESULT_ITEMS and not item.get("call_id"):  # a tool's report that answers no call
+        return [Message("user", _parts(item.get("output")))]
+    elif kind in RESULT_ITEMS:
+        part = Result(item["call_id"], _parts(item.get("output")))
+    elif kind == "reasoning":
+        sealed = item.get("encrypted_content")
+        part = Reasoning("", str(sealed) if seals.is_seal(sealed) else "")
+    elif kind == "tool_search_output":  # its call is the model's own, and is left out too
+        return []
+    elif kind in ("compaction_trigger", "configuration_update"):
+        role = "tool"  # the client's, so it is refused rather than left out
+    return [Message("tool" if role == "system" else role, [part])]
+
+
+def _parts(content: Any) -> list[Part]:
+    if isinstance(content, str):
+        return [Text(content)] if content else []
+    return [_part(part) for part in objects_in(content)]
+
+
+def _part(part: Json) -> Part:
+    if (text := part_text(part)) is not None:
+        return Text(text) if part["type"] in TEXT_PARTS else Refusal(text)
+    if part.get("type") == "input_image" and part.get("image_url"):
+        return Image(str(part["image_url"]), part.get("detail") or "")
+    if part.get("type") == "input_file":
+        fields = (
+            part.get("file_data") or part.get("file_url"),
+            part.get("filename"),
+            part.get("file_id"),
+        )
+        return File(*(str(field or "") for field in fields))
+    return Native(part)
+
+
+def carries(part: Part) -> bool:
+    return not isinstance(part, Native) or part.part.get("type") == "input_audio"
+
+
+def from_neutral(message: Message, target: Target) -> list[Json]:
+    items: list[Json] = []
+    content: list[Json] = []
+    for part in filter(carries, message.parts):
+        if isinstance(part, Call):
+            items.append(call_item(part))
+        elif isinstance(part, Result):
+            is_text = all(isinstance(inner, Text) for inner in part.parts)
+            text = "Error: " * part.is_error + text_in(part.parts)
+            output = text if is_text else [_input(p) for p in part.parts if carries(p)]
+            items.append(
+                {"type": "function_call_output", "call_id": part.call_id, "output": output}
+            )
+        elif isinstance(part, Reasoning):
+            native = seals.opened(part.seal, target)
+            items += [native] if native.get("type") == "reasoning" else []
+        else:
+            if not content:
+                role = "user" if message.role == "tool" else message.role
+                items.append({"type": "message", "role": role, "content": content})
+            content += item_parts([_input(part)], message.role)
+    return items
+
+
+def call_item(call: Call) -> Json:
+    kind, field = (
+        ("custom_tool_call", "input") if call.is_custom else ("function_call", "arguments")
+    )
+    item = {"type": kind, "call_id": call.id, "name": call.name, field: call.arguments}
+    return item | {"namespace": call.namespace} if call.namespace else item
+
+
+def _input(part: Part) -> Json:
+    if isinstance(part, Image):
+        return {"type": "input_image", "image_url": part.url, "detail": part.detail or "auto"}
+    if isinstance(part, File):
+        source = "file_url" if part.url.startswith("http") else "file_data"
+        fields = {"file_id": part.id, source: part.url}
+        fields |= {} if source == "file_url" else {"filename": part.name}
+        return {"type": "input_file"} | {name: value for name, value in fields.items() if value}
+    return (
+        part.part if isinstance(part, Native) else {"type": "input_text", "text": text_in([part])}
+    )
+
+
+def item_parts(content: Any, role: str) -> list[Json]:
+    """A message's content in the full form that OpenAI lists, and that llama.cpp insists on."""
+    if isinstance(content, str):
+        content = [{"type": "text", "text": content}] if content else []
+    return [_item_part(part, role) for part in objects_in(content)]
+
+
+def _item_part(part: Json, role: str) -> Json:
+    if role == "assistant" and part.get("type") in TEXT_PARTS:
+        own = part if part["type"] == "output_text" else {"text": part.get("text")}
+        return own | {"type": "output_text", "annotations": own.get("annotations") or []}
+    if part.get("type") == "text":
+        return {"type": "input_text", "text": part.get("text")}
+    if part.get("type") == "input_image":
+        return part | {"detail": part.get("detail") or "auto"}
+    return part
+
+
+def to_options(body: Json) -> Options:
+    check_fields(body, _KNOWN, {})
+    tools = shared.tools_in(body.get("tools"))
+    return Options(
+        instructions=body.get("instructions") or "",
+        tools=tools,
+        tool_choice=shared.choice_in(body.get("tool_choice"), tools),
+        parallel_calls=body.get("parallel_tool_calls"),
+        temperature=body.get("temperature"),
+        top_p=body.get("top_p"),
+        output=shared.schema_in(as_object(body.get("text")).get("format"), "text.format"),
+        effort=as_object(body.get("reasoning")).get("effort"),
+        field_names={"output": "text.format"},
+    )
+
+
+def from_options(options: Options, max_output: int | None, target: Target) -> Json:
+    if options.stop:
+        raise untranslatable(options.field_names["stop"])
+    choice, output = options.tool_choice, options.output
+    fields: Json = {
+        "max_output_tokens": max_output and max(max_output, _LEAST_OUTPUT),
+        # Here, unlike anywhere else, a function is strict unless it says otherwise.
+        "tools": [
+            {"type": "function", **shared.function_fields(tool), "strict": bool(tool.strict)}
+            for tool in options.tools
+        ],
+        "tool_choice": {"type": "function", "name": choice.name}
+        if isinstance(choice, Tool)
+        else choice,
+    }
+    if options.effort and "reasoning_effort" not in target.refused:
+        fields["reasoning"] = {"effort": options.effort}
+    if output and output.schema is None:
+        fields["text"] = {"format": {"type": "json_object"}}
+    elif output:
+        fields["text"] = {"format": {"type": "json_schema", **shared.schema_fields(output)}}
+    return shared.shared_fields(options, target, fields)

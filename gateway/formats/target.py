@@ -1,0 +1,31 @@
+"""The model that a call is written for, and what is written."""
+
+from dataclasses import dataclass, field
+
+from gateway.core.jsontext import Json
+from gateway.core.messages import Record
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    upstream: str = ""  # empty for no one in particular
+    model: str = ""  # as the upstream calls it
+    name: str = ""  # as clients call it
+    api: str = ""
+    refused: frozenset[str] = frozenset()  # upstream/facts.py has the meaning of each
+    marks: str = ""  # the field that marks a breakpoint of its cache, if it has such a cache
+
+    def made(self, record: Record) -> bool:
+        """Whether the reply is this model's own."""
+        is_same_model = not (self.name and record.model) or self.name == record.model
+        return is_same_model and self.upstream in ("", record.origin)
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    body: Json
+    headers: dict[str, str] = field(default_factory=dict)
+    # Fields that were the gateway's choice. If the provider refuses one, the call can do without.
+    added: frozenset[str] = frozenset()
+    # Fields that the provider will echo other than the client sent them.
+    echoes: Json = field(default_factory=dict)

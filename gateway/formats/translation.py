@@ -1,0 +1,84 @@
+"""Turns the provider's reply into the client's format, as it arrives.
+
+The client's `Reply` is fed the events that a provider of its own format would have sent, so what is
+stored, retried and priced needs no translation of its own.
+"""
+
+from msgspec.structs import replace
+
+from gateway.core import sse
+from gateway.core.jsontext import Json, encode
+from gateway.formats.neutral import (
+    Arguments,
+    Call,
+    Piece,
+    Reasoning,
+    Stop,
+    Text,
+    Tool,
+    custom_input,
+    flat_name,
+)
+from gateway.formats.reply import Reply
+from gateway.formats.table import CONVERSING
+
+
+class Translation:
+    def __init__(self, reply: Reply, tools: list[Tool]) -> None:
+        self._reply = reply
+        self._tools = {flat_name(tool): tool for tool in tools}
+        self._writer = CONVERSING[reply.request.endpoint].writer(reply.request)
+        self._has_begun = False
+        # A custom tool's text is inside JSON, so it goes out when that is whole.
+        self._custom: Call | None = None
+        self._arguments: list[str] = []
+
+    def add(self, pieces: list[Piece], model: object) -> bytes:
+        """Returns what the client can have now."""
+        events = (
+            [] if self._has_begun else self._writer.begin(str(model or self._reply.request.model))
+        )
+        self._has_begun = True
+        for piece in _coalesced(pieces):
+            if self._custom and isinstance(piece, Arguments):
+                self._arguments.append(piece.text)
+                continue
+            events += self._end_custom()
+            if isinstance(piece, Call) and (tool := self._tools.get(piece.name)):
+                piece = replace(piece, name=tool.name, namespace=tool.namespace)
+                if tool.is_custom:
+                    self._custom, self._arguments = piece, [piece.arguments]
+                    continue
+            events += self._writer.add(piece)
+        return self._relayed(events)
+
+    def end(self, stop: Stop) -> bytes:
+        return self._relayed(self._end_custom() + self._writer.end(stop))
+
+    def _end_custom(self) -> list[Json]:
+        call, self._custom = self._custom, None
+        if call is None:
+            return []
+        text = custom_input("".join(self._arguments))
+        return self._writer.add(replace(call, arguments=text, is_custom=True))
+
+    def _relayed(self, events: list[Json]) -> bytes:
+        take, is_streamed = self._reply.take_payload, self._reply.request.stream
+        return b"".join(
+            take(e, sse.Event(encode(e) if is_streamed else b"", e.get("type", "").encode()))
+            for e in events
+        )
+
+
+def _coalesced(pieces: list[Piece]) -> list[Piece]:
+    """What arrived in one read goes out as one event."""
+    joined: list[Piece] = []
+    for piece in pieces:
+        last = joined[-1] if joined else None
+        if isinstance(last, Text | Arguments) and isinstance(piece, type(last)):
+            joined[-1] = type(last)(last.text + piece.text)
+        elif isinstance(last, Reasoning) and isinstance(piece, Reasoning) and not last.seal:
+            joined[-1] = Reasoning(last.text + piece.text, piece.seal)
+        else:
+            joined.append(piece)
+    return joined

@@ -1,0 +1,133 @@
+"""Writes a draft as the messages of one format, whichever formats its records came in.
+
+The same draft always gives the same bytes, which is what a provider's cache needs.
+"""
+
+import re
+from hashlib import blake2b
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from gateway.core.jsontext import Json, objects_in
+from gateway.core.messages import Record
+from gateway.core.turn import Draft
+from gateway.formats.base import Conversing
+from gateway.formats.marks import parts_field
+from gateway.formats.neutral import Call, Message, Part, Text, as_function_call
+from gateway.formats.table import CONVERSING
+from gateway.formats.target import Target
+
+_SHORT_ID = re.compile("[A-Za-z0-9]{9}")
+
+
+def write_prompt(wire: Conversing, draft: Draft, target: Target) -> list[Json]:
+    return with_summary(wire, write_records(wire, draft, target), draft.summary)
+
+
+def write_records(wire: Conversing, draft: Draft, target: Target) -> list[Json]:
+    """All but the summary, which goes in after the pinned messages have been marked."""
+    records = draft.pinned + draft.records
+    if draft.quotation:
+        at = max(i for i, record in enumerate(records) if record.role == "user" and record.message)
+        quoted = with_text(CONVERSING[records[at].api], records[at].message, before=draft.quotation)
+        records[at] = replace(records[at], message=quoted)
+    is_native = all(record.api == wire.name for record in records)
+    if draft.is_as_sent and is_native:
+        return [m for record in records if (m := wire.as_sent(record.message, target))]
+    ids = _renamed_calls(wire, records, target)
+    return wire.repaired(records if is_native else _translated(wire, records, target), target, ids)
+
+
+def with_summary(wire: Conversing, messages: list[Json], summary: str) -> list[Json]:
+    """In the system message: some models refuse a second one, and others keep only the last."""
+    if not summary:
+        return messages
+    at = count_pinned(messages) - 1
+    if at < 0:
+        return [{"role": "system", "content": summary}, *messages]
+    return [*messages[:at], with_text(wire, messages[at], after=summary), *messages[at + 1 :]]
+
+
+def count_pinned(messages: list[Json]) -> int:
+    is_system = ("content" in m and m.get("role") in ("system", "developer") for m in messages)
+    return next((i for i, pinned in enumerate(is_system) if not pinned), len(messages))
+
+
+def with_text(wire: Conversing, message: Json, *, before: str = "", after: str = "") -> Json:
+    content = message.get("content") or ""
+    if isinstance(content, str):
+        return message | {"content": "\n\n".join(filter(None, [before + content, after]))}
+    added = [[{"type": wire.text_part, "text": text}] if text else [] for text in (before, after)]
+    return message | {"content": [*added[0], *content, *added[1]]}
+
+
+def with_mark(wire: Conversing, message: Json, mark: Json) -> Json:
+    name = parts_field(message)
+    parts = objects_in(message[name]) or [{"type": wire.text_part, "text": message[name]}]
+    return message | {name: [*parts[:-1], parts[-1] | mark]}
+
+
+def ends_in_stray_result(wire: Conversing, records: list[Record]) -> bool:
+    """Whether the newest message answers a call that is not there, and so would go unsent."""
+    if not records or records[-1].role != "tool" or records[-1].silent:
+        return False
+
+    def changes_nothing(tail: list[Record]) -> bool:
+        with_it, without = (write_records(wire, Draft([], r), Target()) for r in (tail, tail[:-1]))
+        return with_it == without
+
+    return changes_nothing(records[-8:]) and changes_nothing(records)
+
+
+def _translated(wire: Conversing, records: list[Record], target: Target) -> list[Record]:
+    local: list[Record] = []
+    for is_native, run in groupby(records, lambda record: record.api == wire.name):
+        if is_native:
+            local += run
+            continue
+        for record, message in _neutral(list(run), target):
+            written = wire.from_neutral(message, target)
+            if not written and message.role == "assistant":
+                written = [{"role": "assistant", "content": ""}]
+            # What is left in it is fit for the target, so it counts as the caller's own.
+            local += [Record("", "", wire.role(m), wire.name, m, 0, record.at_ms) for m in written]
+    return local
+
+
+def _neutral(records: list[Record], target: Target) -> list[tuple[Record, Message]]:
+    """A reply that came as several records is one message, and so are its calls' results."""
+    found: list[tuple[Record, Message]] = []
+    for record in records:
+        for message in CONVERSING[record.api].to_neutral(record.message) if record.message else ():
+            parts = message.parts
+            if "custom_tools" in target.refused:
+                parts = [as_function_call(p) if isinstance(p, Call) else p for p in parts]
+            if found and message.role == found[-1][1].role in ("assistant", "tool"):
+                before, earlier = found.pop()
+                goes_on = record.origin and record.request_id != before.request_id
+                parts = _joined(earlier.parts, parts) if goes_on else earlier.parts + parts
+            found.append((record, Message(message.role, parts, message.name)))
+    return found
+
+
+def _joined(opening: list[Part], rest: list[Part]) -> list[Part]:
+    """A prefill, and the reply that went on from it."""
+    if opening and rest and isinstance(opening[-1], Text) and isinstance(rest[0], Text):
+        return [*opening[:-1], Text(opening[-1].text + rest[0].text), *rest[1:]]
+    return opening + rest
+
+
+def _renamed_calls(wire: Conversing, records: list[Record], target: Target) -> dict[str, str]:
+    """Another model's ids may not fit. A client's own are left alone unless known not to."""
+    is_short = "ids_but_nine" in target.refused
+    is_strict = is_short or "long_ids" in target.refused
+    pattern = _SHORT_ID if is_short else wire.call_id
+    return {
+        id_: blake2b(id_.encode(), digest_size=12).hexdigest()[: 9 if is_short else None]
+        for record in records
+        if record.role == "assistant"
+        and (is_strict or record.api != wire.name or (record.origin and not target.made(record)))
+        for id_, _, _ in CONVERSING[record.api].calls(record.message)
+        if not pattern.fullmatch(id_)
+    }
