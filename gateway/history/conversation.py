@@ -11,9 +11,9 @@ from gateway.core.policy import HOUR_MS, lifetime_ms
 from gateway.core.turn import Overflow, Prompt, Turn
 from gateway.formats.table import CONVERSING, FORMATS
 from gateway.history.lineage import Lineage, unnamed_thread
-from gateway.history.named import named_thread
+from gateway.history.named import may_be_side_call, named_thread
 from gateway.history.prompt import build_prompt
-from gateway.history.source import Change, NoHistory, Source
+from gateway.history.source import NOT_STORED, Change, NoHistory, Source
 from gateway.history.thread import Thread, reach_back
 from gateway.history.writes import change_by
 from gateway.store.codec import user_handle
@@ -45,7 +45,11 @@ class InConversation:
     @property
     def headers(self) -> dict[str, str]:
         id_ = self.conversation_id
-        return {"x-conversation-id": quote(id_, safe="")} if id_ else {}
+        request = self.turn.request
+        reason = "mode_read" if request.mode == "read" else self.thread.not_stored
+        reason = reason if request.store else reason and "store_false"
+        headers = {"x-conversation-id": quote(id_, safe=""), NOT_STORED: reason}
+        return {name: value for name, value in headers.items() if value}
 
     async def fit(self, route: Route, overflow: Overflow | None) -> Prompt:
         return await build_prompt(self.store, self.turn, self.thread, route, overflow)
@@ -65,6 +69,7 @@ def loading_for(turn: Turn, lineage: Lineage) -> Loading | None:
     loading.from_summary = turn.settings.strategy == "summary"
     if request.mode != "read":
         loading.min_ttl_ms = min(HOUR_MS, lifetime_ms(turn.settings, "unnamed") or HOUR_MS)
+        loading.yields = bool(request.conversation) and may_be_side_call(turn)
         if lineage.parent and not request.conversation:
             loading.claim_at = lineage.length
     return loading

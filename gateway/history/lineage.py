@@ -57,21 +57,23 @@ def exchange_hash(head: str, user: str) -> str:
 async def unnamed_thread(store: Store, turn: Turn, lineage: Lineage, loaded: Loaded) -> Thread:
     request, seen, at = turn.request, lineage.seen, lineage.length
     if not (seen or request.previous_response):
-        return one_off(turn, stored=FORMATS[request.endpoint].keeps_replies)
+        return one_off(turn, "" if FORMATS[request.endpoint].keeps_replies else "one_off")
     parent = loaded.conversation
     if parent and seen and parent.user != request.user:
         parent = None
     pinned = turn.pinned or lineage.pinned or []
     asked = turn.incoming[at:] if seen else turn.incoming
+    copies = dict(enumerate(turn.incoming[:at])) if seen else {}
     if (
         parent
         and (loaded.claimed or request.mode == "read")
         and (parent.length == at and lineage.head in ("", parent.head))
         and (parent.kind != "named" and parent.status == "active")
     ):
-        return replace(continued(parent, pinned, loaded.tail, asked), is_exclusive=True)
+        thread = continued(parent, pinned, loaded.tail, asked)
+        return replace(thread, is_exclusive=True, copies=copies)
     if parent and (fork := await _fork(store, turn, parent, lineage, pinned, asked)):
-        return fork
+        return replace(fork, copies=copies)
     if not seen:
         raise _no_previous_response(turn)
     # The request resent a reply that the gateway served but did not store.
@@ -83,9 +85,9 @@ async def unnamed_thread(store: Store, turn: Turn, lineage: Lineage, loaded: Loa
     return replace(continued(_new_conversation(), pinned, [], records), fields=spent)
 
 
-def one_off(turn: Turn, *, stored: bool) -> Thread:
+def one_off(turn: Turn, not_stored: str) -> Thread:
     thread = continued(_new_conversation(), turn.pinned, [], turn.incoming)
-    return replace(thread, is_whole=True, is_kept=stored)
+    return replace(thread, is_whole=True, not_stored=not_stored)
 
 
 async def _fork(
@@ -107,10 +109,11 @@ async def _fork(
         return None
     conversation, fields = _new_conversation(), dict[str, object]()
     conversation.user = parent.user
+    conversation.lasting = fields["lasting"] = [each for each in parent.lasting if each < at]
     conversation.cut = parent.cut if parent.cut.position < at else Cut()
     if 0 < parent.summarised <= at:
         conversation.summary, conversation.summarised = parent.summary, parent.summarised
-        fields = {"summary": parent.summary, "summarised": parent.summarised}
+        fields |= {"summary": parent.summary, "summarised": parent.summarised}
     opening = await store.conversations.records(turn.caller.tenant, parent, 0, min(at, _TITLED_BY))
     if title := title_of(opening):
         fields["title"] = title

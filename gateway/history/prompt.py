@@ -5,9 +5,11 @@ import msgspec
 from gateway.core.conversation import Cut
 from gateway.core.errors import GatewayError
 from gateway.core.fit import UNLIMITED, Bounds, Fit, fit, is_enough, turn_starts
+from gateway.core.messages import Record
 from gateway.core.policy import bounds_for, is_raised, reply_reserve
 from gateway.core.turn import Draft, Overflow, Prompt, Turn
 from gateway.formats.records import text_in
+from gateway.history.lasting import lasting_records
 from gateway.history.recall import recall
 from gateway.history.thread import Thread, reach_back
 from gateway.store.store import Store
@@ -22,10 +24,18 @@ async def build_prompt(
     pinned = sum(record.tokens for record in thread.pinned)
     fixed = pinned + turn.other_tokens
     thread, fitted, bounds, cut = await _fit(store, turn, thread, route, fixed, overflow)
+    lasting = await _lasting(store, turn, thread, route, fitted)
+    reserved = 0
+    while (needed := sum(record.tokens for record in lasting)) > reserved:
+        reserved = needed  # they take room, which may move the cut past another
+        thread, fitted, bounds, cut = await _fit(
+            store, turn, thread, route, fixed + reserved, overflow
+        )
+        lasting = await _lasting(store, turn, thread, route, fitted)
+    pinned, fixed = pinned + needed, fixed + needed
     records, rounds = thread.records, fitted.dropped_rounds
-    sent = records[fitted.first :]
-    if rounds:
-        sent = records[fitted.first : rounds.start] + records[rounds.stop :]
+    sent = thread.as_sent(range(fitted.first, rounds.start if rounds else len(records)))
+    sent += thread.as_sent(range(rounds.stop, len(records))) if rounds else []
     current = fitted.current_tokens
     first = thread.start + fitted.first
     summary = thread.summary.tokens if fitted.with_summary and first else 0
@@ -40,7 +50,7 @@ async def build_prompt(
     dropped = first + len(rounds)
     draft = Draft(
         thread.pinned,
-        await store.conversations.whole(turn.caller.tenant, thread.home, sent),
+        await store.conversations.whole(turn.caller.tenant, thread.home, lasting + sent),
         summary=SUMMARY_HEADING + thread.summary.text if summary else "",
         quotation=quotation,
         is_as_sent=thread.is_whole and len(sent) == len(records),
@@ -65,6 +75,13 @@ async def build_prompt(
         cut=None if route.name != turn.request.model or thread.is_whole else cut,
         summary_share=bounds.summary_share,
     )
+
+
+async def _lasting(
+    store: Store, turn: Turn, thread: Thread, route: Route, fitted: Fit
+) -> list[Record]:
+    room = (route.context_window or UNLIMITED) // 4
+    return await lasting_records(store, turn.caller.tenant, thread, fitted.first, room)
 
 
 async def _fit(
@@ -107,7 +124,7 @@ async def _fit_from(
 ) -> tuple[Thread, Fit]:
     """Reads back as far as can matter. `fit` counts from `thread.start`; a cut counts from 0."""
     cut, jump_at_most = stored.position, UNLIMITED
-    if thread.is_rewinding and len(turn_starts(thread.records[cut:])) < 2:
+    if thread.is_rewinding and len(turn_starts(thread.records[max(0, cut - thread.start) :])) < 2:
         cut = 0  # the edit went behind the cut
     elif recompute:
         cut, jump_at_most = 0, stored.position or UNLIMITED

@@ -1,15 +1,11 @@
-"""Decides which of a request's messages are new to a stored conversation.
-
-Pinned messages are set aside before this. Whatever the rule, the conversation afterwards is
-`stored[:keep] + request[skip:]`. Only `replace` and the edit rule make `keep` shorter than
-what is stored.
-"""
+"""An alignment in short: afterwards the conversation is `stored[:keep] + request[skip:]`."""
 
 from typing import NamedTuple
 
 from gateway.core.messages import Record, chain
 from gateway.core.settings import Mode
-from gateway.formats.records import text_in
+from gateway.history.alignment import UNREAD, align
+from gateway.history.revision import is_change
 
 
 class Reconciled(NamedTuple):
@@ -21,84 +17,36 @@ class Reconciled(NamedTuple):
 def reconcile_by_hash(
     mode: Mode, request: list[Record], length: int, head: str
 ) -> Reconciled | None:
-    """The common cases, which need no stored message. None means: call `reconcile`."""
-    if mode == "append" or length == 0:
-        return Reconciled(length, 0)
-    if mode != "replace" and all(record.role != "assistant" for record in request):
-        return Reconciled(length, 0)
+    """The usual cases, which need no stored message. None means that it takes an alignment."""
+    roles = {record.role for record in request}
+    if length == 0:
+        return Reconciled(0, 0)
+    if mode == "append":
+        # A result that comes after a question cannot be new together with it.
+        is_resent = "tool" in roles and "assistant" not in roles and request[0].role == "user"
+        return None if is_resent else Reconciled(length, 0)
+    if mode != "replace" and "assistant" not in roles:
+        return Reconciled(length, 0) if len(request) < 2 else None
     if len(request) >= length and chain(request[:length]) == head:
         return Reconciled(length, length)
     return None
+
+
+def is_lone_question(request: list[Record]) -> bool:
+    """All that a front end's side calls, such as for a title, are made of."""
+    return len(request) == 1 and request[0].role == "user"
 
 
 def reconcile(
     mode: Mode, request: list[Record], length: int, opening: list[Record], tail: list[Record]
 ) -> Reconciled:
     """`opening` and `tail` are the first and the newest of the `length` stored records."""
-    kept, shared = _shared_run(opening, request)
-    if mode == "replace":
-        lone_question = len(request) == 1 and request[0].role == "user"
-        return Reconciled(kept, shared, side_call=lone_question and not shared)
-    if kept == length:
-        return Reconciled(length, shared)
-    after_reply = _after_newest_reply(request, tail, shared if kept < length - 1 else 0)
-    if after_reply is not None:
-        return Reconciled(length, after_reply)
-    if any(record.origin for record in opening[:kept]):
-        return Reconciled(kept, shared)
-    return Reconciled(length, shared)
-
-
-def _same(stored: Record, sent: Record) -> bool:
-    if stored.digest == sent.digest:
-        return True
-    # A client that left mid-stream may have seen less of the reply than was stored.
-    if stored.incomplete and sent.role == "assistant":
-        seen = text_in(sent).strip()
-        return bool(seen) and text_in(stored).strip().startswith(seen)
-    return False
-
-
-def _shared_run(stored: list[Record], request: list[Record]) -> tuple[int, int]:
-    """How far the two agree from their starts, in each. A client may omit silent records."""
-    kept = shared = 0
-    for index, record in enumerate(stored):
-        if shared < len(request) and _same(record, request[shared]):
-            kept, shared = index + 1, shared + 1
-        elif not record.silent:
-            break
-        elif kept == index and shared:
-            kept += 1
-    return kept, shared
-
-
-def _after_newest_reply(request: list[Record], tail: list[Record], opening: int) -> int | None:
-    """Where the new messages begin, if the request holds the newest stored reply.
-
-    Replies repeat ("OK"), so the copy whose predecessors agree longest wins. A copy inside the
-    first `opening` messages is known to be an older reply, unless everything before it agrees.
-    """
-    newest = next(
-        (
-            i
-            for i in reversed(range(len(tail)))
-            if tail[i].role == "assistant" and not tail[i].silent
-        ),
-        None,
-    )
-    if newest is None:
-        return None
-    before = tail[max(0, newest - 16) : newest + 1][::-1]
-    best, best_agreement = None, 0
-    for index, record in enumerate(request):
-        if not _same(tail[newest], record):
-            continue
-        predecessors = request[max(0, index - 16) : index + 1][::-1]
-        _, agreement = _shared_run(before, predecessors)
-        is_older = index < opening and agreement < len(predecessors)
-        if agreement >= best_agreement and not is_older:
-            best, best_agreement = index, agreement
-    if best is None:
-        return None
-    _, also_stored = _shared_run(tail[newest + 1 :], request[best + 1 :])
-    return best + 1 + also_stored
+    start = length - len(tail)
+    stored = opening[:start] + [UNREAD] * (start > len(opening)) + tail
+    steps, skip, keep = align(stored, request, is_whole=mode == "replace")
+    changed = next((at for at, step in enumerate(steps) if is_change(stored, request, step)), None)
+    if changed is not None:
+        keep = next(i for i, _ in steps[changed:] if i is not None)
+        skip = next((j for _, j in steps[changed:] if j is not None), skip)
+    keep += length - len(stored) if keep > len(opening) else 0
+    return Reconciled(keep, skip, mode == "replace" and is_lone_question(request) and not skip)

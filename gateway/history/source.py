@@ -8,9 +8,12 @@ from gateway.billing.charge import Charge
 from gateway.core.conversation import handle_of
 from gateway.core.messages import Record
 from gateway.core.turn import Draft, Overflow, Prompt, Turn
+from gateway.formats.table import CONVERSING
 from gateway.store.writes import SeenWrite, SummaryWrite, TurnWrite
 from gateway.upstream.result import Result
 from gateway.upstream.routes import Route
+
+NOT_STORED = "x-gateway-not-stored"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +64,9 @@ class NoHistory:
 
     @property
     def headers(self) -> dict[str, str]:
-        return {}
+        request = self.turn.request
+        reason = "mode_off" if request.store else "store_false"
+        return {NOT_STORED: reason} if request.endpoint in CONVERSING else {}
 
     async def fit(self, route: Route, overflow: Overflow | None) -> Prompt:
         pinned, records = self.turn.pinned, self.turn.incoming

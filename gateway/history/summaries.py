@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.billing.call import Call
 from gateway.billing.charge import Charge
-from gateway.core.conversation import Conversation, Summary, SummaryOrder, handle_of
+from gateway.core.conversation import Conversation, Summary, SummaryOrder, SummaryPause, handle_of
 from gateway.core.counting import PER_MESSAGE, CountText, clip
 from gateway.core.jsontext import Json
 from gateway.core.messages import Record
@@ -20,6 +20,7 @@ from gateway.store.writes import SummaryWrite
 from gateway.upstream.result import Result
 
 _MOST_TOKENS_PER_PIECE = 32_000
+_LONGEST_PAUSE = 256  # messages
 _ROOM_TO_THINK = 2048  # a reasoning model spends part of its allowance before it writes
 
 
@@ -52,13 +53,24 @@ class Fold(NoHistory):
             summary = Summary(text, count(SUMMARY_HEADING + text) + PER_MESSAGE + 1)
             value = msgspec.json.encode(summary).decode()
             write = SummaryWrite(known.edits, known.summarised, self.piece.stop, value)
+        elif result.outcome == "ok":
+            pause = msgspec.json.encode(_pause_after_miss(known)).decode()
+            write = SummaryWrite(known.edits, known.summarised, self.piece.stop, "", pause)
         return Change(handle_of(known.id), known.created_us, self.loaded_us, summary=write)
+
+
+def _pause_after_miss(known: Conversation) -> SummaryPause:
+    """An empty summary is paid for too. From the fourth in a row, each doubles the wait."""
+    misses = known.summary_pause.misses + 1
+    wait = min(2**misses, _LONGEST_PAUSE) if misses > 3 else 0
+    return SummaryPause(misses, known.length + wait)
 
 
 async def find_backlog(store: Store, tenant: str, handle: str) -> Backlog | None:
     while known := (await store.conversations.read(tenant, handle)).conversation:
         order, start = known.summary_order, known.summarised
-        if not order or start >= (target := min(order.target, known.length)):
+        is_paused = known.length <= known.summary_pause.until_length
+        if not order or is_paused or start >= (target := min(order.target, known.length)):
             break
         loaded = await store.conversations.read(
             tenant, handle, start, min(target, start + 4 * PAGE)

@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
+
 from gateway.core.conversation import Conversation, Summary
 from gateway.core.messages import Record
+from gateway.history.revision import Revision
 from gateway.store.store import Store
 from gateway.store.turns import PAGE
 
@@ -15,16 +18,23 @@ class Thread:
     pinned: list[Record]
     records: list[Record]  # ends with `asked`
     start: int  # the position of records[0]
-    keep: int  # how many stored records stay
+    keep: int  # how many stored records stay as they are
     kept_tokens: int
     asked: list[Record]  # the request's new records
     kept_head: str = ""
+    revision: Revision = field(default_factory=Revision)  # of the stored records after those
+    keeps_summary: bool = False  # and its cut, though it is revised
+    copies: dict[int, Record] = field(default_factory=dict)  # the request's, by position
     parent: Conversation | None = None  # of a fork, which has no messages of its own yet
     fields: dict[str, Any] = field(default_factory=dict)  # of the conversation, to be stored
     is_anchored: bool = False
     is_exclusive: bool = False
     is_whole: bool = False  # it continues nothing, so only the model's window bounds it
-    is_kept: bool = True
+    not_stored: str = ""  # why it will not be
+
+    @property
+    def is_kept(self) -> bool:
+        return not self.not_stored
 
     @property
     def home(self) -> Conversation:
@@ -39,7 +49,7 @@ class Thread:
     def summarised(self) -> int:
         """A summary that covers a replaced message is worth nothing."""
         covers = self.conversation.summarised
-        return 0 if self.is_rewinding and covers > self.keep else covers
+        return 0 if self.is_rewinding and covers > self.keep and not self.keeps_summary else covers
 
     @property
     def summary(self) -> Summary:
@@ -47,7 +57,20 @@ class Thread:
 
     @property
     def total_tokens(self) -> int:
-        return self.kept_tokens + sum(record.tokens for record in self.asked)
+        return self.kept_tokens + sum(
+            record.tokens for record in self.revision.carried + self.asked
+        )
+
+    def as_sent(self, indexes: range) -> list[Record]:
+        """Those of its records, in the client's own words wherever the request repeats them."""
+        records = self.records[indexes.start : indexes.stop]
+        for offset, record in enumerate(records if self.copies else ()):
+            copy = self.copies.get(self.start + indexes.start + offset)
+            if copy and record.message and copy.message != record.message:
+                records[offset] = msgspec.structs.replace(
+                    record, message=copy.message, api=copy.api, media=()
+                )
+        return records
 
     def changed_fields(self) -> dict[str, Any]:
         stored = self.conversation.pinned

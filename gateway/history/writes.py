@@ -10,8 +10,9 @@ from gateway.core.messages import Record, chain
 from gateway.core.policy import HOUR_MS, lifetime_ms
 from gateway.core.settings import History
 from gateway.core.turn import Turn
-from gateway.formats.records import record_of, title_of
+from gateway.formats.records import outlives_cut, record_of, title_of
 from gateway.formats.table import FORMATS
+from gateway.history.lasting import MOST_LASTING
 from gateway.history.lineage import Lineage, exchange_hash
 from gateway.history.source import Change
 from gateway.history.thread import Thread
@@ -38,13 +39,13 @@ async def change_by(
         return Change(*state, seen=seen)
     keeps_reply = FORMATS[request.endpoint].keeps_replies
     kind = "named" if request.conversation else "responses" if keeps_reply else conversation.kind
-    records = [*thread.asked, *replies]
+    records = [*thread.revision.carried, *thread.asked, *replies]
     write = turn_write(thread, kind, call.payer.user, call.turn.caller.history, records)
     _add_cut(write, call, thread)
     if keeps_reply and request.store:
         _add_response(write, call.turn, result.reply.document, thread, len(replies))
     parent = handle_of(lineage.parent) if thread.parent else ""
-    return Change(*state, tuple(records), write, seen=seen, parent=parent)
+    return Change(*state, (*records, *thread.revision.retired), write, seen=seen, parent=parent)
 
 
 async def _reply_records(call: Call, result: Result, charge: Charge) -> list[Record]:
@@ -64,7 +65,7 @@ async def _reply_records(call: Call, result: Result, charge: Charge) -> list[Rec
 def turn_write(
     thread: Thread, kind: Kind, user: str, settings: History, records: list[Record]
 ) -> TurnWrite:
-    conversation = thread.conversation
+    conversation, revision = thread.conversation, thread.revision
     write = TurnWrite(
         id=conversation.id,
         kind=kind,
@@ -77,6 +78,10 @@ def turn_write(
         keep=min(thread.keep, conversation.length),
         kept_head=thread.kept_head,
         kept_tokens=thread.kept_tokens,
+        restated=revision.end - revision.keep,
+        carried=len(revision.carried),
+        retired=len(revision.retired),
+        keeps_summary=thread.keeps_summary,
         asked=len(thread.asked),
         tokens=sum(record.tokens for record in records),
         asked_tokens=[record.tokens for record in thread.asked],
@@ -86,6 +91,10 @@ def turn_write(
         item_ids=item_ids(records),
         item_ttl_ms=lifetime_ms(settings, "responses"),
     )
+    lasting = [position for position in conversation.lasting if position < thread.keep]
+    lasting += [at for at, record in enumerate(records, thread.keep) if outlives_cut(record)]
+    if lasting != conversation.lasting:
+        write.fields += encode_fields(lasting=lasting[-MOST_LASTING:])
     if thread.parent:
         write.inherited, write.parent_rewinds = thread.keep, thread.parent.rewinds
     if settings.recall_tokens or (thread.is_rewinding and conversation.indexed):
@@ -108,7 +117,8 @@ def _add_cut(write: TurnWrite, call: Call, thread: Thread) -> None:
         order = SummaryOrder(cut.position, share, model, caller.key.id)
         if is_fresh or order != conversation.summary_order:
             write.fields += encode_fields(summary_order=order)
-        if cut.position > thread.summarised:
+        is_paused = conversation.length < conversation.summary_pause.until_length
+        if cut.position > thread.summarised and not is_paused:
             write.jobs.append(f"summary {handle_of(conversation.id)}")
 
 

@@ -13,6 +13,7 @@ from gateway.core.messages import Record, split_pinned
 from gateway.core.policy import lifetime_ms
 from gateway.core.tenants import Caller
 from gateway.formats.records import outlives_cut, record_of, title_of
+from gateway.history.lasting import MOST_LASTING
 from gateway.manage.exported import Line
 from gateway.store.pages import DAMAGED, ConversationChanged, Part
 from gateway.store.staging import Staging
@@ -93,10 +94,6 @@ def _exported_message(record: Record) -> ExportedMessage:
     return exported
 
 
-async def import_one(services: Services, caller: Caller, exported: Exported, replace: bool) -> bool:
-    return await import_line(services, caller, Line(_encode(exported)), replace)
-
-
 async def import_line(services: Services, caller: Caller, line: Line, replace: bool) -> bool:
     """False if the id is taken and is not to be replaced. Spend is not booked again."""
     store, tenant, settings = services.store, caller.tenant, caller.history
@@ -153,6 +150,7 @@ async def _stage(services: Services, line: Line, known: Conversation, staging: S
         placed = {id_: (entry.position - moved, entry.saved) for id_, entry in page.items()}
         await services.store.imports.add_responses(staging, placed)
     known.cut = msgspec.structs.replace(known.cut, position=max(0, known.cut.position - moved))
+    known.lasting = known.lasting[-MOST_LASTING:]
     known.summarised = max(0, known.summarised - moved)
     known.created_us = known.created_us or now_us
     known.updated_us = known.updated_us or max(known.created_us, newest_us)

@@ -23,6 +23,7 @@ class Loading(msgspec.Struct, kw_only=True):
     repeats: str = ""
     attempts: list[str] = []
     claim_at: int = -1
+    yields: bool = False  # it is claimed unless the conversation's first turn is still running
     min_ttl_ms: int = 0
     from_summary: bool = False
 

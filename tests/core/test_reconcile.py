@@ -1,10 +1,12 @@
-from hypothesis import given
+from gateway.core.reconcile import reconcile, reconcile_by_hash
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.core.messages import chain, record_of
-from gateway.core.reconcile import reconcile, reconcile_by_hash
+from gateway.history.alignment import align
+from gateway.history.revision import revise
 from tests.core.strategies import records, transcripts
-from tests.support.tenant import A, U, calls
+from tests.support.tenant import A, S, T, U, calls
 
 
 def after(mode, stored_messages, request_messages):
@@ -40,6 +42,32 @@ def test_an_edit_replaces_what_followed(turns, data):
     stored = [message for n in range(turns) for message in (U(f"U{n}"), A(f"A{n}"))]
     edited = [*stored[: 2 * data.draw(st.integers(1, turns - 1))], U("edited")]
     assert after("auto", stored, edited) == edited
+
+
+any_order = st.lists(
+    st.sampled_from([*map(U, "abc"), *map(A, ["a", "a b", "c", ""]), S("n"), calls("x"), T("x")]),
+    min_size=1,
+    max_size=12,
+)
+
+
+@settings(max_examples=1500)
+@given(any_order, any_order, st.booleans(), st.integers(0, 4))
+def test_a_revision_loses_no_message_and_no_cost(stored_messages, sent, is_whole, canned):
+    stored, request = records(stored_messages, stored=True), records(sent)
+    for position, record in enumerate(stored):
+        record.origin = record.origin if position >= canned else ""
+        record.cost_nano_usd = 2**position
+    alignment = align(stored, request, is_whole=is_whole)
+    revision = revise(stored, request, alignment, 0)
+    live = stored[: revision.keep] + revision.carried + request[alignment.new :]
+    everything = live + revision.retired + stored[revision.end :]
+    assert sum(record.cost_nano_usd for record in everything) == 2 ** len(stored) - 1
+    assert {record.digest for record in everything} == {r.digest for r in stored + request}
+    if is_whole:
+        assert [r.message for r in live if not r.silent] == [
+            r.message for r in request if not r.silent
+        ]
 
 
 def digest(message):

@@ -50,7 +50,8 @@ def test_saying_yes_twice_is_two_turns(tenant):
 def test_questions_resent_without_their_passages(tenant):
     tenant.chat("U1 + passages")
     tenant.chat("U1", A("A1"), "U2 + passages")
-    assert tenant.texts() == ["U1 + passages", "A1", "U2 + passages", "A2"]
+    assert tenant.texts() == ["U1", "A1", "U2 + passages", "A2"]
+    assert tenant.texts(replaced=True) == ["U1 + passages"]
 
 
 def test_a_canned_greeting_is_stored_once(tenant):

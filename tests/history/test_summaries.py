@@ -96,6 +96,16 @@ def test_a_failed_summary_loses_nothing(tenant, provider, failure):
     assert stored["summary"].split() == [f"q{n}q" for n in range(stored["cut"] // 2)]
 
 
+def test_a_model_that_writes_no_summary_is_asked_ever_more_rarely(tenant, provider):
+    provider.rule = lambda body: Plan("" if is_summary(body) else "OK")
+    for number in range(40):
+        talk(tenant, [number]), tenant.settle()
+    assert len(summary_calls(provider)) == 6  # after turns 7 to 10, 19 and 36
+    provider.rule = faithful
+    talk(tenant, range(40, 72)), tenant.settle()
+    assert (stored := tenant.conversation())["summarised"] == stored["cut"]
+
+
 def test_a_long_summary_is_held_to_its_share(tenant, provider):
     provider.rule = lambda body: Plan(words(900) if is_summary(body) else "OK")
     talk(tenant, range(8)), tenant.settle()

@@ -195,7 +195,9 @@ def test_a_conversation_with_many_cached_replies_is_erased(tenant):
     tenant.chat("U", headers={"idempotency-key": "k"})
     names = [key("attempt", tenant.id, f"key-{number}") for number in range(LONG)]
     tenant.redis.mset(dict.fromkeys(names, "reply"))
-    tenant.redis.zadd(key("owned", tenant.id, "conversation", handle_of("c")), dict.fromkeys(names, 2e12))
+    tenant.redis.zadd(
+        key("owned", tenant.id, "conversation", handle_of("c")), dict.fromkeys(names, 2e12)
+    )
     tenant.sdk.conversations.delete("c")
     assert [name for name in tenant.data_keys() if ":attempt:" in name or ":owned:" in name] == []
 

@@ -22,8 +22,14 @@ if q.repeats ~= '' then
     return {'earlier', request_id, string.sub(earlier, reply_at), #earlier, call('STRLEN', name)}
   end
 end
+-- While a conversation's first turn runs, what may be a side call leaves it alone.
+local running = q.yields and length == 0
+  and string.match(call('GETRANGE', key('attempt', q.handle), 0, 200), '^%S+ (%S*) $')
+local yielded = running and running ~= q.fingerprint
 for _, attempt in ipairs(q.attempts) do
-  call('SET', key('attempt', attempt), q.stamp, 'PX', q.lease_ms)
+  if not (yielded and attempt == q.handle) then
+    call('SET', key('attempt', attempt), q.stamp, 'PX', q.lease_ms)
+  end
 end
 -- An unnamed conversation is continued by whoever comes first; later ones fork.
 local claimed = q.claim_at == length
@@ -38,4 +44,5 @@ end
 local from = tonumber(string.match(stored.cut or '0', '%d+'))
 if q.from_summary then from = math.min(from, tonumber(stored.summarised or 0)) end
 local tail = read_page(q.handle, 'messages', from, length, stored.widest, true)
-return {claimed and 'claimed' or 'loaded', whole(now_us), call('HGETALL', conversation), tail}
+local state = (claimed or (q.yields and not yielded)) and 'claimed' or 'loaded'
+return {state, whole(now_us), call('HGETALL', conversation), tail}
