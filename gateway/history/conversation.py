@@ -10,6 +10,7 @@ from gateway.core.errors import invalid
 from gateway.core.policy import HOUR_MS, lifetime_ms
 from gateway.core.turn import Overflow, Prompt, Turn
 from gateway.formats.table import CONVERSING, FORMATS
+from gateway.formats.writing import ends_in_stray_result
 from gateway.history.lineage import Lineage, unnamed_thread
 from gateway.history.named import may_be_side_call, named_thread
 from gateway.history.prompt import build_prompt
@@ -91,7 +92,7 @@ async def in_conversation(
         thread = await unnamed_thread(store, turn, lineage, loaded)
     await count_records(thread.asked, turn.count)
     wire = CONVERSING[turn.request.endpoint]
-    while not thread.is_whole and wire.ends_in_stray_result(thread.records):
+    while not thread.is_whole and ends_in_stray_result(wire, thread.records):
         if not thread.start or any(record.role == "user" for record in thread.records):
             raise invalid(wire.input_field, "the last tool result answers no open tool call")
         thread = await reach_back(store, turn.caller.tenant, thread, 0)

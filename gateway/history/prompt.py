@@ -54,7 +54,7 @@ async def build_prompt(
         summary=SUMMARY_HEADING + thread.summary.text if summary else "",
         quotation=quotation,
         is_as_sent=thread.is_whole and len(sent) == len(records),
-        conversation="" if thread.is_whole else thread.conversation.id,
+        conversation=thread.conversation.id if _will_repeat(turn, thread, cut) else "",
     )
     return Prompt(
         draft,
@@ -75,6 +75,14 @@ async def build_prompt(
         cut=None if route.name != turn.request.model or thread.is_whole else cut,
         summary_share=bounds.summary_share,
     )
+
+
+def _will_repeat(turn: Turn, thread: Thread, cut: Cut) -> bool:
+    """Whether the next prompt is likely to open like this one, so that caching it pays."""
+    known = thread.conversation
+    has_clock = bool(known.pinned) and "pinned" in thread.changed_fields()
+    has_moved = cut.position > max(known.cut.position, known.side_cut.position)
+    return not (thread.is_whole or has_clock or (has_moved and turn.settings.low_water == 1))
 
 
 async def _lasting(

@@ -12,6 +12,7 @@ from gateway.core.request import ModelRequest, read_overrides
 from gateway.core.settings import History
 from gateway.core.tenants import Caller
 from gateway.formats.table import CONVERSING
+from gateway.formats.writing import write_prompt
 from gateway.history.conversation import in_conversation
 from gateway.history.lineage import Lineage
 from gateway.turn.prepare import prepare
@@ -67,7 +68,8 @@ async def next_context(
     loaded = await store.conversations.read(caller.tenant, handle_of(conversation.id))
     source = await in_conversation(store, turn, lineage, loaded)
     prompt = await source.fit(route, None)
-    messages = CONVERSING[request.endpoint].write(prompt.draft, route.target)
+    wire = CONVERSING[request.endpoint]
+    messages = write_prompt(wire, prompt.draft, route.target(request.endpoint))
     cut, summarised = prompt.cut or Cut(), source.thread.summarised
     unasked = 0 if question else prompt.parts["current"]
     return ContextView(

@@ -149,7 +149,7 @@ def test_a_result_for_no_call_is_refused(tenant):
 def test_an_empty_reply_is_billed_and_left_out(tenant, provider, resent):
     provider.then("A1", Plan(message={"role": "assistant", "content": None}))
     tenant.chat("U1"), tenant.chat("U2"), tenant.chat(*resent, "U3")
-    assert provider.last.texts == ["U1", "A1", "U2", "U3"]
+    assert provider.last.texts == ["U1", "A1", "U2\n\nU3"]  # roles alternate
     assert tenant.counters()["cost_nano_usd"] == provider.billed_nano
 
 

@@ -53,10 +53,8 @@ def check(tenant, provider, response_id, version=2):
         assert tenant.messages("long")[-2]["message"] == PHOTO
         assert RULES in repr(tenant.get(f"responses/{response_id}/input_items"))
     tenant.chat("What is my parrot called?", id="long")
-    pinned, summary, *_, question = next(
-        r for r in provider.received[::-1] if r.body["model"] == "m"
-    ).texts
-    assert (pinned, summary.splitlines()[1]) == ("Be brief.", "The gist.")
+    system, *_, question = next(r for r in provider.received[::-1] if r.body["model"] == "m").texts
+    assert system == "Be brief.\n\nSummary of the earlier conversation:\nThe gist."
     assert "My parrot is called Kiwi." in question
     assert tenant.post("U", id="long", user="bob").status_code == 404
 
