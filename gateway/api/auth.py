@@ -54,7 +54,7 @@ async def as_admin_for_tenant(connection: Connection, handler: BaseRouteHandler)
         raise not_found("tenant", tenant)
     caller = caller_for(Key(id="admin", tenant=tenant), settings, services.config.history)
     request.caller = dataclasses.replace(
-        caller, settings=msgspec.structs.replace(settings, show_cost=True)
+        caller, settings=msgspec.structs.replace(settings, show_cost=True), is_admin=True
     )
 
 

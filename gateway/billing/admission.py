@@ -36,7 +36,7 @@ async def admit(store: Store, call: Call, *, alerts: bool) -> Hold:
     wire, asked, cap = CONVERSING.get(call.target.api), request.max_output, call.route.output_cap
     # A client that was written for another provider cannot know this model's cap.
     is_capped = bool(
-        asked and cap and asked > cap and (call.translated.options or request.is_summary)
+        asked and cap and asked > cap and (call.translated.options or not request.is_clients)
     )
     wanted = (cap if is_capped else asked) or (_longest_reply(call) if wire else 0)
     admission = Admission(
@@ -60,7 +60,7 @@ async def admit(store: Store, call: Call, *, alerts: bool) -> Hold:
     store.leases.of(tenant).holds.add(call.id)
     headers, allowance = rate_headers(rate_limits, verdict.rate_levels), None
     is_needed = wire and (wire.needs_max_output or (budgets and nano_per_token))
-    if is_capped or request.is_summary or (is_needed and not asked):
+    if is_capped or (wire and not request.is_clients) or (is_needed and not asked):
         allowance = verdict.amount
         headers["x-gateway-max-output-tokens"] = str(allowance)
     watched = [budget for budget in budgets if alerts and budget.scope == "tenant"]

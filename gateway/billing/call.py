@@ -73,7 +73,7 @@ def payer_for(turn: Turn, user: str, route: Route, today: date, retention: Reten
         day=day_period(today),
         month=month_period(today),
         day_ttl_s=(retention.daily_counter_days + 2) * 86_400,
-        kind="summary" if turn.request.is_summary else turn.request.endpoint,
+        kind=turn.request.kind,
         model=route.name,
         user=user,
         key=turn.caller.key.id,

@@ -13,6 +13,7 @@ class Charge:
     usage: Usage = field(default_factory=Usage)
     rates: Rates | None = None
     cost: int | None = 0  # None when the model has no known price
+    margin: int = 0  # what the tenant owes on top of the cost
 
 
 async def price(call: Call, result: Result) -> Charge:
@@ -46,7 +47,7 @@ def counts_of(call: Call, result: Result, charge: Charge) -> dict[str, int]:
         "unpriced_requests": int(charge.cost is None),
         "cost_nano_usd": cost,
         "summary_nano_usd": cost * is_summary,
-        "saved_nano_usd": -cost if is_summary else _saved(call, result, charge),
+        "saved_nano_usd": _saved(call, result, charge) if call.turn.request.is_clients else -cost,
     }
 
 

@@ -44,7 +44,7 @@ def rate_limits_for(call: Call) -> list[RateLimit]:
             found.append(
                 RateLimit(f"tokens:{scope}:{handle_of(name)}", most, tokens, scope, "tokens")
             )
-    return [] if request.is_summary else found
+    return found if request.is_clients else []
 
 
 def rate_headers(limits: list[RateLimit], levels: list[int]) -> dict[str, str]:

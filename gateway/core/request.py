@@ -43,6 +43,15 @@ class ModelRequest:
     is_summary: bool = False
     is_preview: bool = False
     passed_headers: dict[str, str] = field(default_factory=dict)  # for an upstream of its format
+    purpose: str = ""  # of a call that the gateway makes itself: memory or recall
+
+    @property
+    def kind(self) -> str:
+        return self.purpose or ("summary" if self.is_summary else self.endpoint)
+
+    @property
+    def is_clients(self) -> bool:
+        return not (self.is_summary or self.purpose)
 
 
 def end_user(headers: Mapping[str, str], body: Json) -> str:

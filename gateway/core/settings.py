@@ -129,6 +129,10 @@ class History(Section):
     unnamed_ttl_hours: Annotated[float, Meta(ge=0, le=10**6)] = 24
     response_ttl_days: Days = 30
     side_calls: bool = True
+    recall_model: str | None = None
+    memory_tokens: Count = 0
+    memory_model: str | None = None
+    memory_idle_s: Duration = 120
 
 
 class Limits(Section, omit_defaults=True):

@@ -12,7 +12,7 @@ from gateway.core.settings import History, KeySettings, TenantSettings
 from gateway.core.validation import convert
 
 _CEILINGS = ("max_tokens", "max_messages", "recall_tokens", "ttl_days", "unnamed_ttl_hours",
-             "response_ttl_days")  # fmt: skip
+             "response_ttl_days", "memory_tokens")  # fmt: skip
 
 
 class Key(KeySettings, kw_only=True):
@@ -28,6 +28,7 @@ class Caller:
     settings: TenantSettings
     key: Key
     history: History
+    is_admin: bool = False  # sees cost and margin, where a tenant's key sees only its charge
 
     def may_use(self, model: str) -> bool:
         allowed = self.settings.models
@@ -56,6 +57,10 @@ def overridden(base: History, changes: dict[str, Any], path: str = "history") ->
     history = _merged(base, changes, path)
     if history.max_tokens is not None and history.recall_tokens > history.max_tokens:
         raise invalid(f"{path}.recall_tokens", "is part of max_tokens, so it cannot be larger")
+    shares = history.recall_tokens + history.memory_tokens
+    if history.max_tokens is not None and shares > history.max_tokens:
+        problem = "is part of max_tokens, so with recall_tokens it cannot be larger"
+        raise invalid(f"{path}.memory_tokens", problem)
     return history
 
 

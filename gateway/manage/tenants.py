@@ -129,8 +129,9 @@ class Tenants:
     def _checked(self, fields: Json) -> TenantSettings:
         settings = convert(fields, TenantSettings)
         history = overridden(self._config.history, settings.history)
-        if history.summary_model and not self._services.routes.knows(history.summary_model):
-            raise invalid("history.summary_model", "is not in the gateway's model table")
+        for name in ("summary_model", "recall_model", "memory_model"):
+            if (model := getattr(history, name)) and not self._services.routes.knows(model):
+                raise invalid(f"history.{name}", "is not in the gateway's model table")
         typed = {name: getattr(history, name) for name in settings.history}
         return msgspec.structs.replace(settings, history=typed)
 

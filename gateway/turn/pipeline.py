@@ -1,23 +1,16 @@
 """One turn, from request to answer. Every format goes this way, and so do summaries."""
 
-from gateway.billing.admission import admit, give_back
-from gateway.billing.call import call_for, payer_for
-from gateway.core.errors import GatewayError
 from gateway.core.request import ModelRequest
 from gateway.core.tenants import Caller
 from gateway.history.conversation import loading_for, reconcile
 from gateway.history.lineage import find_lineage
-from gateway.history.source import Source
 from gateway.store.turns import EarlierAttempt
-from gateway.turn.answer import answer, answer_again
+from gateway.turn.answer import answer_again
+from gateway.turn.calling import call_model
 from gateway.turn.client import Client
-from gateway.turn.commit import Receipt, commit
-from gateway.turn.fallback import Plan, after_call, after_refusal, plan_for
-from gateway.turn.forward import forward
 from gateway.turn.prepare import prepare
-from gateway.turn.retries import Attempt, begin_attempt, end_attempt, load
+from gateway.turn.retries import begin_attempt, end_attempt, load
 from gateway.upstream.result import Result
-from gateway.upstream.routes import Route
 from gateway.worker.services import Services
 
 
@@ -39,31 +32,3 @@ async def run_turn(
         return results
     finally:
         await end_attempt(store, caller.tenant, attempt)
-
-
-async def call_model(
-    services: Services, source: Source, routes: list[Route], attempt: Attempt, client: Client
-) -> tuple[list[Result], Receipt | None]:
-    store, config, turn = services.store, services.config, source.turn
-    plan: Plan | None = plan_for(routes)
-    results, receipt = list[Result](), None
-    while plan and not client.gone:
-        try:
-            prompt = await source.fit(plan.route, plan.overflow)
-            payer = payer_for(turn, source.user, plan.route, services.today(), config.retention)
-            call = call_for(turn, plan.route, prompt, len(results), payer, source.conversation_id)
-            hold = await admit(store, call, alerts=config.budget_webhook is not None)
-        except GatewayError as refusal:
-            plan = after_refusal(plan, refusal, results)
-            continue
-        if client.gone:
-            give_back(store, call)
-            break
-        result = await forward(
-            call, hold, source.headers, client, services.metrics, can_fall_back=plan.has_fallback
-        )
-        receipt = await commit(services, source, attempt, call, hold, result)
-        results.append(result)
-        if not (plan := after_call(plan, call, hold, result, is_final=client.started)):
-            await answer(result, receipt, client)
-    return results, receipt

@@ -6,8 +6,8 @@ from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.core.request import ModelRequest
 from gateway.core.tenants import Caller
 from gateway.history.summaries import Backlog, Fold, find_backlog, next_piece
+from gateway.turn.calling import call_model
 from gateway.turn.client import Client
-from gateway.turn.pipeline import call_model
 from gateway.turn.prepare import prepare
 from gateway.turn.retries import Attempt
 from gateway.upstream.failures import ProviderError
