@@ -101,6 +101,8 @@ def _neutral(records: list[Record], target: Target) -> list[tuple[Record, Messag
     for record in records:
         for message in CONVERSING[record.api].to_neutral(record.message) if record.message else ():
             parts = message.parts
+            if message.role == "system" and not parts:  # it only changes a setting
+                continue
             if "custom_tools" in target.refused:
                 parts = [as_function_call(p) if isinstance(p, Call) else p for p in parts]
             if found and message.role == found[-1][1].role in ("assistant", "tool"):

@@ -30,7 +30,7 @@ _KNOWN = (
     shared.LEFT_OUT
     | shared.SHARED
     | frozenset(
-        """max_tokens max_completion_tokens stop response_format reasoning_effort
+        """messages max_tokens max_completion_tokens stop response_format reasoning_effort
     seed prediction verbosity frequency_penalty presence_penalty""".split()  # noqa: SIM905
     )
 )

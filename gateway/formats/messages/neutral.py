@@ -22,6 +22,11 @@ from gateway.formats.neutral import (
 from gateway.formats.target import Target
 
 THINKING = ("thinking", "redacted_thinking")
+_TOOL_NEWS = {
+    "tool_reference": "available",
+    "tool_addition": "available",
+    "tool_removal": "no longer available",
+}
 
 
 def blocks_of(content: Any) -> list[Json]:
@@ -77,8 +82,11 @@ def _part(block: Json) -> Part:
     if kind == "tool_result":
         parts = _parts(block.get("content"))
         return Result(str(block.get("tool_use_id")), parts, bool(block.get("is_error")))
-    if kind == "tool_reference":  # every tool is offered outright to a provider that has no search
-        return Text(f"The tool {block.get('tool_name')} is available.")
+    # Every tool is offered outright to a provider that cannot defer one.
+    if kind in _TOOL_NEWS and (
+        name := block.get("tool_name") or as_object(block.get("tool")).get("name")
+    ):
+        return Text(f"The tool {name} is {_TOOL_NEWS[kind]}.")
     if kind in THINKING:
         return Reasoning(str(block.get("thinking") or ""), seal_in(block))
     return Native(block)

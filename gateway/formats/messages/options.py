@@ -7,7 +7,7 @@ from gateway.formats.target import Target
 _KNOWN = frozenset(
     """max_tokens tools tool_choice temperature top_p stop_sequences thinking output_config
     output_format model stream metadata top_k service_tier speed cache_control context_management
-    diagnostics""".split()  # noqa: SIM905
+    diagnostics messages""".split()  # noqa: SIM905
 )
 _CHOICES = {"auto": "auto", "none": "none", "any": "required"}
 _BUDGETS = {

@@ -27,7 +27,9 @@ def repaired(records: list[Record], target: Target, ids: dict[str, str]) -> list
         last = messages[-1] if messages else {}
         is_late = message["role"] == "system" and last and last["role"] != "system"
         if is_late and "late_system" in target.refused:
-            message = message | {"role": "user"}
+            if not message["content"]:
+                continue
+            message = {"role": "user", "content": message["content"]}
         is_more = after_silence or record.role == "tool" or record.origin
         if is_more and last.get("role") == message["role"]:
             messages[-1] = _merged(last, message)
@@ -52,8 +54,15 @@ def _is_readable(block: Json, target: Target) -> bool:
     )
 
 
+def _is_directive(message: Json) -> bool:
+    """A system message that changes a setting from there on, with or without text."""
+    return message["role"] == "system" and bool(message.get("output_config"))
+
+
 def _sendable(message: Json, target: Target, is_foreign: bool) -> Json | None:
     content = message.get("content")
+    if not content and _is_directive(message):
+        return message
     if isinstance(content, str):
         return message if content.strip() else None
     kept = [
@@ -99,7 +108,7 @@ def _paired(messages: list[Json], ids: dict[str, str]) -> list[Json]:
                 content.append(block)
         elif waiting or not isinstance(content, str):
             content, waiting = _results(blocks_of(content), waiting), []
-        if content:
+        if content or _is_directive(message):
             paired.append(
                 message if content == message["content"] else message | {"content": content}
             )

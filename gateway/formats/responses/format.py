@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from gateway.core.conversation import checked_id
 from gateway.core.errors import invalid
 from gateway.core.jsontext import Json, as_object
-from gateway.core.request import ModelRequest
+from gateway.core.request import ModelRequest, decoded_id
 from gateway.core.shapes import optional, positive
 from gateway.formats.openai.format import OpenAIFormat
 from gateway.formats.openai.shapes import check_items
@@ -87,6 +87,8 @@ def _read_state(request: ModelRequest, headers: Mapping[str, str]) -> None:
     if previous is not None:
         request.previous_response = checked_id(previous, "previous_response_id")
         request.conversation = ""
+    if not (request.conversation or request.previous_response):
+        _read_codex_session(request, headers)
     is_named = request.conversation or request.previous_response
     # Some clients always send `store: false`. A mode that says to store speaks for them.
     stores = request.store or (is_named and request.mode in ("append", "replace"))
@@ -98,3 +100,11 @@ def _read_state(request: ModelRequest, headers: Mapping[str, str]) -> None:
             request.mode = "append"  # as on OpenAI, the input is new
     if not stores and request.mode != "off":
         request.mode = "read" if is_named else "off"
+
+
+def _read_codex_session(request: ModelRequest, headers: Mapping[str, str]) -> None:
+    """Codex resends everything, and each sub-agent is a thread with a transcript of its own."""
+    if "x-codex-turn-metadata" in headers and (session := headers.get("session-id")):
+        request.conversation = decoded_id(session, "session-id")
+        if request.mode != "replace" or headers.get("thread-id", session) != session:
+            request.mode = "off"

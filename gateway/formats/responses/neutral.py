@@ -37,11 +37,12 @@ _KNOWN = (
     shared.LEFT_OUT
     | shared.SHARED
     | frozenset(
-        """instructions max_output_tokens text reasoning
+        """input instructions max_output_tokens text reasoning
     include truncation max_tool_calls client_metadata""".split()  # noqa: SIM905
     )
 )
 _LEAST_OUTPUT = 16
+_WITH_TOOLS = ("additional_tools", "tool_search_output")
 
 
 def to_neutral(item: Json) -> list[Message]:
@@ -60,7 +61,7 @@ def to_neutral(item: Json) -> list[Message]:
     elif kind == "reasoning":
         sealed = item.get("encrypted_content")
         part = Reasoning("", str(sealed) if seals.is_seal(sealed) else "")
-    elif kind == "tool_search_output":  # its call is the model's own, and is left out too
+    elif kind in _WITH_TOOLS:  # these join the options, and a search's call is left out
         return []
     elif kind in ("compaction_trigger", "configuration_update"):
         role = "tool"  # the client's, so it is refused rather than left out
@@ -157,7 +158,9 @@ def _item_part(part: Json, role: str) -> Json:
 
 def to_options(body: Json) -> Options:
     check_fields(body, _KNOWN, {})
-    tools = shared.tools_in(body.get("tools"))
+    holders = [body, *(i for i in objects_in(body.get("input")) if i.get("type") in _WITH_TOOLS)]
+    offered = (tool for holder in holders for tool in shared.tools_in(holder.get("tools")))
+    tools = list({(tool.namespace, tool.name): tool for tool in offered}.values())
     return Options(
         instructions=body.get("instructions") or "",
         tools=tools,
