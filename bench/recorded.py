@@ -119,10 +119,11 @@ def faults_in(tenant: Tenant, provider: Provider, id_: str, recording: Json, api
         return [f"HTTP {reply.status_code}"]
     expected, entry = GISTS[made_in](events), tenant.get("usage/calls", limit=1)["data"][0]
     tokens = tuple(entry[f"{name}_tokens"] for name in ("prompt", "completion", "cached"))
+    reported = billed(made_in, events)  # all zeros tell nothing, and the call is not free
     checks = {
         "relay": GISTS[api](relayed) == expected,
         "stored": stored_gist(api, [m["message"] for m in tenant.messages(id_)[1:]]) == expected,
-        "bill": tokens == billed(made_in, events) and not entry["estimated"],
+        "bill": not entry["estimated"] and tokens == reported if any(reported) else entry["estimated"],
     }
     if api == made_in and not stream:
         ours = ("usage", "id", "store", "previous_response_id", "conversation")

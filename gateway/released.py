@@ -51,10 +51,13 @@ class OldNames(MetaPathFinder, Loader):
             source.loader.exec_module(module)
 
         def find(name: str) -> Any:
-            for home in () if name.startswith("_") else homes:
-                found = vars(import_module(f"gateway.{home}"))
-                if _RENAMED.get(name, name) in found:
-                    return found[_RENAMED.get(name, name)]
+            if name == "__all__" or not name.startswith("_"):
+                moved = [vars(import_module(f"gateway.{home}")) for home in reversed(homes)]
+                names = {name: value for home in moved for name, value in home.items()}
+                names |= {old: names[new] for old, new in _RENAMED.items() if new in names}
+                names["__all__"] = [name for name in (*vars(module), *names) if name[0] != "_"]
+                if name in names:
+                    return names[name]
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
 
         module.__dict__["__getattr__"] = find
