@@ -123,7 +123,9 @@ def faults_in(tenant: Tenant, provider: Provider, id_: str, recording: Json, api
     checks = {
         "relay": GISTS[api](relayed) == expected,
         "stored": stored_gist(api, [m["message"] for m in tenant.messages(id_)[1:]]) == expected,
-        "bill": not entry["estimated"] and tokens == reported if any(reported) else entry["estimated"],
+        "bill": not entry["estimated"] and tokens == reported
+        if any(reported)
+        else entry["estimated"],
     }
     if api == made_in and not stream:
         ours = ("usage", "id", "store", "previous_response_id", "conversation")

@@ -9,9 +9,10 @@ from functools import reduce
 from importlib import import_module
 from pathlib import Path
 
-from gateway.core.messages import record_of
 from gateway.core.render import render
 from gateway.core.translate import to_chat, to_items
+
+from gateway.core.messages import record_of
 from tests.support.tenant import T, U, calls
 
 RELEASED = (Path(__file__).parent / "fixtures" / "released-names.txt").read_text().splitlines()

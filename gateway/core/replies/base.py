@@ -1,3 +1,0 @@
-from gateway.formats.reply import without_cost
-
-__all__ = ["without_cost"]
