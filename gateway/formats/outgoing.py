@@ -40,7 +40,7 @@ def translate(request: ModelRequest, target: Target) -> Translated:
     if target.api == request.endpoint:
         return Translated(request)
     client, wire = CONVERSING[request.endpoint], CONVERSING[target.api]
-    options = client.to_options(request.body)
+    options = client.to_options(request.body | {client.input_field: request.messages})
     for message in request.messages:
         if not isinstance(message.get(marks.parts_field(message)), str):
             _check_carried(client, wire, message)

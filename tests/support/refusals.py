@@ -167,7 +167,8 @@ def _blocks_fault(body, is_new, drops_stale):
     waiting, used = [], set()
     for index, message in enumerate(body["messages"]):
         blocks, at = parts_of(message), f"messages.{index}"
-        if message.keys() != {"role", "content"} or not blocks:
+        is_directive = message["role"] == "system" and message.get("output_config")
+        if not is_directive and (message.keys() != {"role", "content"} or not blocks):
             return f"{at}: must have a role and non-empty content, and nothing else"
         if message["role"] not in ("user", "assistant", *["system"] * (is_new and index > 0)):
             return f'{at}: Unexpected role "{message["role"]}".'
