@@ -1,0 +1,55 @@
+"""A conversation as the dashboard shows it. The admin has the same under /admin."""
+
+from typing import Annotated
+
+from litestar import get
+from litestar.params import FromPath, FromQuery, PathParameter, QueryParameter
+
+from gateway.api.conversations import ONE, _named
+from gateway.api.http import GatewayRequest
+from gateway.core.jsontext import Json
+from gateway.manage.transcript import CostliestTurn, Transcript
+from gateway.manage.views import Page
+
+Start = Annotated[int, QueryParameter(ge=0, le=10**9)]
+
+
+@get(f"{ONE}/transcript")
+async def read_transcript(
+    request: GatewayRequest,
+    conversation_id: FromPath[str],
+    start: Start = 0,
+    limit: Annotated[int, QueryParameter(ge=1, le=100)] = 50,
+    replaced: FromQuery[bool] = False,
+) -> Page[Json]:
+    """Messages of every format as the same kinds of part, without media. Long texts are clipped."""
+    transcript = await _transcript(request, conversation_id)
+    return await transcript.page(start, limit, "replaced" if replaced else "messages")
+
+
+@get(f"{ONE}/transcript/{{position:int}}")
+async def read_whole_message(
+    request: GatewayRequest,
+    conversation_id: FromPath[str],
+    position: Annotated[int, PathParameter(ge=0, le=10**9)],
+    replaced: FromQuery[bool] = False,
+) -> Json:
+    """One entry of the transcript, with its texts whole."""
+    transcript = await _transcript(request, conversation_id)
+    return await transcript.whole(position, "replaced" if replaced else "messages")
+
+
+@get(f"{ONE}/costliest_turn")
+async def find_costliest_turn(
+    request: GatewayRequest, conversation_id: FromPath[str], start: Start = 0
+) -> CostliestTurn:
+    """Searches a bounded stretch from `start`. Go on from `next_start` until that is null."""
+    return await (await _transcript(request, conversation_id)).costliest_turn(start)
+
+
+async def _transcript(request: GatewayRequest, encoded_id: str) -> Transcript:
+    conversation = await _named(request, encoded_id)
+    return Transcript(request.services.store.conversations, request.caller, conversation)
+
+
+HANDLERS = [read_transcript, read_whole_message, find_costliest_turn]
