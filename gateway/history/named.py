@@ -12,11 +12,12 @@ from gateway.core.conversation import Conversation
 from gateway.core.messages import Record, chain, split_pinned
 from gateway.core.turn import Turn
 from gateway.formats.records import title_of
-from gateway.history.alignment import UNREAD, Alignment, align
+from gateway.history.alignment import align
 from gateway.history.lineage import one_off
 from gateway.history.reconcile import is_lone_question, reconcile_by_hash
 from gateway.history.revision import Revision, revise
 from gateway.history.thread import Thread, continued, reach_back
+from gateway.history.walks import UNREAD, Alignment
 from gateway.store.store import Store
 from gateway.store.turns import Loaded
 from gateway.worker.tokenizer import count_records
@@ -107,9 +108,10 @@ async def _read(store: Store, turn: Turn, thread: Thread) -> _AtHand:
     while thread.start:
         start, tail = thread.start, thread.records
         is_long = _LONGEST_CANNED < start < len(incoming)
-        if is_long and tail and incoming[start].digest == tail[0].digest:  # noqa: SIM102
-            if chain(tail, chain(incoming[:start])) == known.head:
-                return _AtHand([], tail, start, is_placed=True)
+        meets_tail = is_long and tail and incoming[start].digest == tail[0].digest
+        # The hash over everything shows that the two agree up to the tail, without reading that.
+        if meets_tail and chain(tail, chain(incoming[:start])) == known.head:
+            return _AtHand([], tail, start, is_placed=True)
         if len(tail) >= reach:
             break
         thread = await reach_back(store, tenant, thread, max(0, known.length - reach))

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from gateway.core.messages import Record, chain
 from gateway.core.settings import Mode
-from gateway.history.alignment import UNREAD, align
+from gateway.history.alignment import align
 from gateway.history.revision import is_change
+from gateway.history.walks import UNREAD
 
 
 class Reconciled(NamedTuple):

@@ -6,7 +6,8 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from gateway.core.messages import Record
-from gateway.history.alignment import Alignment, Step, are_akin
+from gateway.history.likeness import are_akin
+from gateway.history.walks import Alignment, Step
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from gateway.core.conversation import Conversation, handle_of
+from gateway.core.conversation import Conversation, SavedResponse, handle_of
 from gateway.core.errors import GatewayError
-from gateway.core.exported import Exported, ExportedMessage, ExportedResponse
+from gateway.core.exported import Exported, ExportedMessage
 from gateway.core.messages import Record, split_pinned
 from gateway.core.policy import lifetime_ms
 from gateway.core.tenants import Caller
@@ -33,6 +33,8 @@ _SAME_FIELDS = [
 _SAME_MESSAGE_FIELDS = (
     "at_ms", "cost_nano_usd", "origin", "request_id", "model", "incomplete", "earlier",
 )  # fmt: skip
+
+_RECORD_FIELDS = 11
 
 _encode = msgspec.json.encode
 
@@ -77,13 +79,20 @@ async def _chunks(store: Store, tenant: str, conversation: Conversation) -> Asyn
                 comma = b","
         yield b"]"
     responses = {
-        id_: _encode(ExportedResponse(*placed))
+        id_: _exported_response(*placed)
         async for id_, placed in store.responses.each(tenant, conversation)
     }
     yield b',"responses":{'
     for number, id_ in enumerate(sorted(responses)):
         yield b"%s%s:%s" % (b"," if number else b"", _encode(id_), responses[id_])
     yield b"}}\n"
+
+
+def _exported_response(position: int, saved: SavedResponse) -> bytes:
+    """Its pinned records have only the fields that the export format began with."""
+    fields = msgspec.structs.asdict(saved)
+    fields["pinned"] = [msgspec.structs.astuple(record)[:_RECORD_FIELDS] for record in saved.pinned]
+    return _encode({"position": position, "saved": fields})
 
 
 def _exported_message(record: Record) -> ExportedMessage:

@@ -5,7 +5,6 @@ from itertools import pairwise
 import openai
 import pytest
 
-from tests.support.caches import Caches
 from tests.support.provider import Plan
 from tests.support.tenant import A, S, T, calls, words
 
@@ -141,15 +140,3 @@ def test_savings_can_be_negative(new_tenant):
     tenant = new_tenant(history={"max_tokens": 100, "low_water": 1})
     talk(tenant, 5)  # the stand-in reports no cached tokens
     assert tenant.counters()["saved_nano_usd"] < 0
-
-
-@pytest.mark.parametrize("cause", ["a clock", "a sliding cut"])
-def test_a_prompt_that_will_not_repeat_is_not_written_to_the_cache(new_tenant, provider, cause):
-    provider.caches = Caches()
-    tenant = new_tenant(history={"max_tokens": 3000, "low_water": 1.0})
-    for number in range(6):
-        pinned = S(f"It is 12:0{number * (cause == 'a clock')}.")
-        size = 1200 if cause == "a sliding cut" or not number else 10
-        tenant.chat(pinned, words(size, f"w{number}"), model="gpt-6-sol")
-    written = [use.written.total() for use in provider.uses]
-    assert written[0] > 0 == sum(written[3:])

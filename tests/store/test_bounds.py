@@ -147,6 +147,16 @@ def test_an_edit_far_back(tenant, provider, keep):
     assert provider.last.texts[-3:] == ["edited", "A1", "next"]
 
 
+def test_an_edit_in_place_far_back(tenant):
+    chat = exchanges(LONG)
+    import_chat(tenant, chat)
+    chat[2] = U("edited")
+    tenant.chat(*chat, "next")
+    line = exported(tenant).json()
+    assert [entry["message"] for entry in line["messages"]][:-1] == [*chat, U("next")]
+    assert [entry["message"] for entry in line["replaced"]] == [U("U1")]
+
+
 def test_a_long_transcript_in_one_turn_and_its_twin(tenant, provider):
     chat, gate = exchanges(LONG), threading.Event()
     tenant.chat("U")

@@ -1,7 +1,10 @@
 """Redis loses writes, evicts keys or fills up."""
 
+import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -58,6 +61,21 @@ def test_a_partly_evicted_conversation_says_so_until_it_is_deleted(tenant, provi
     tenant.sdk.conversations.delete("c")
     tenant.chat("afresh")
     assert provider.last.texts == ["afresh"]
+
+
+def test_a_commit_that_format_1_left_on_disk_lands(own_redis, new_gateway):
+    """The fixture is the first turn of a conversation, with its photo inline."""
+    gateway = new_gateway()
+    file = json.loads((Path(__file__).parents[1] / "fixtures" / "pending-1.json").read_text())
+    tenant = Tenant(gateway, own_redis.client)
+    file |= {"tenant": tenant.id, "made_at": time.time(), "replay_until": time.time() + 60}
+    gateway.stop()
+    (gateway.data_dir / "pending" / f"1-call.{tenant.id}.json").write_text(json.dumps(file))
+    gateway.start()
+    eventually(lambda: tenant.get("conversations")["total"])
+    question, reply = tenant.messages("pending")
+    assert (question["message"], reply["text"]) == (photo(9, 40_000), "late")
+    assert tenant.counters()["cost_nano_usd"] == reply["cost_nano_usd"] > 0
 
 
 def test_a_full_redis_still_explains_and_deletes(own_redis, new_gateway):
