@@ -31,10 +31,12 @@ class ExportedMessage(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=
     request_id: str = ""
     model: str = ""
     incomplete: bool = False
-    earlier: tuple[Count, ...] = ()  # the copies that it revised, by position in `replaced`
     # All that is left of a deleted message
     role: Role | None = None
     digest: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")] | None = None
+    # Added since
+    earlier: tuple[Count, ...] = ()  # the copies that it revised, by position in `replaced`
+    charge_nano_usd: Amount | None = None  # if it is not the cost
 
 
 class ExportedResponse(msgspec.Struct, forbid_unknown_fields=True):

@@ -33,6 +33,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     incomplete: bool = False
     media: tuple[Reference, ...] = ()  # where `message` is abridged, for as long as it is
     earlier: tuple[int, ...] = ()  # the copies that it revised, by position among the replaced
+    margin_nano_usd: int = 0  # what the tenant was charged on top of the cost
 
     @property
     def silent(self) -> bool:

@@ -77,7 +77,9 @@ def _rewrite(
             indexes = ([] if i is None else [i]) + (left_out if j == last else [])
             olds = [stored[index] for index in sorted(indexes)]
             start = replaced + len(revision.retired)
-            revision.retired.extend(replace(old, cost_nano_usd=0) for old in olds)
+            revision.retired.extend(
+                replace(old, cost_nano_usd=0, margin_nano_usd=0) for old in olds
+            )
             record = _revised(request[j], olds, tuple(range(start, start + len(olds))))
             revision.carried.append(record)
             revision.uncounted.append(record)
@@ -93,6 +95,7 @@ def _revised(sent: Record, olds: list[Record], earlier: tuple[int, ...]) -> Reco
         origin=made.origin,
         at_ms=made.at_ms,
         cost_nano_usd=sum(old.cost_nano_usd for old in olds),
+        margin_nano_usd=sum(old.margin_nano_usd for old in olds),
         request_id=made.request_id,
         model=made.model,
         incomplete=made.incomplete,

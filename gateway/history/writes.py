@@ -58,7 +58,7 @@ async def _reply_records(call: Call, result: Result, charge: Charge) -> list[Rec
         record.origin, record.model = call.route.provider.name, call.route.name
         record.request_id, record.incomplete = turn.request.request_id, result.outcome != "ok"
     for record in replies[-1:]:
-        record.cost_nano_usd = charge.cost or 0
+        record.cost_nano_usd, record.margin_nano_usd = charge.cost or 0, charge.margin
     return replies
 
 

@@ -98,6 +98,8 @@ def _exported_response(position: int, saved: SavedResponse) -> bytes:
 def _exported_message(record: Record) -> ExportedMessage:
     same = {name: getattr(record, name) for name in _SAME_MESSAGE_FIELDS}
     exported = ExportedMessage(record.message, record.api, record.tokens, **same)
+    if record.margin_nano_usd:
+        exported.charge_nano_usd = record.cost_nano_usd + record.margin_nano_usd
     if not record.message:
         exported.role, exported.digest = record.role, record.digest
     return exported
@@ -173,6 +175,8 @@ async def _records(services: Services, entries: list[ExportedMessage], at_ms: in
             setattr(record, name, getattr(entry, name))
         record.role, record.digest = entry.role or record.role, entry.digest or record.digest
         record.tokens, record.at_ms = entry.tokens or 0, entry.at_ms or at_ms
+        if entry.charge_nano_usd is not None:
+            record.margin_nano_usd = entry.charge_nano_usd - entry.cost_nano_usd
         records.append(record)
         if entry.tokens is None:
             uncounted.append(record)

@@ -212,7 +212,10 @@ class Landing:
             records = decode_records(page)
             for name in set(names_of(records)) - staging.pieces:
                 await staging.add_pieces(await media.fetch(link, tenant, handle, [name]))
-            copies = [replace(record, cost_nano_usd=0, earlier=()) for record in records]
+            copies = [
+                replace(record, cost_nano_usd=0, margin_nano_usd=0, earlier=())
+                for record in records
+            ]
             await staging.add("messages", copies)
 
     async def _landed_since_load(self, known: Conversation) -> int:

@@ -93,3 +93,4 @@ class TextWrite(msgspec.Struct, omit_defaults=True):
     seen: SeenWrite | None = None
     parent: str = ""  # the handle of the conversation that a fork copies
     staged_reply: str = ""  # the passing handle of a reply too long for one script
+    margin_nano_usd: str | None = None
