@@ -1,11 +1,11 @@
 """The admin's routes: tenants, keys, usage across tenants, export and import."""
 
 from datetime import date
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from litestar import Response, delete, get, patch, post
-from litestar.params import FromPath, FromQuery, JSONBody, SkipValidation
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter, SkipValidation
 from litestar.response import Stream
 from msgspec import UNSET, UnsetType
 
@@ -16,6 +16,7 @@ from gateway.core.exported import MAX_LINE_MB, Exported
 from gateway.core.jsontext import Json
 from gateway.core.settings import KeySettings, TenantId, TenantSettings
 from gateway.manage.exported import Line
+from gateway.manage.listing import export_since
 from gateway.manage.tenants import KeyView, Tenants, TenantView
 from gateway.manage.transfer import export, import_line
 from gateway.manage.usage import Report, report_for_all, span_of
@@ -23,6 +24,7 @@ from gateway.manage.views import Deleted, Page
 
 TENANT = "/tenants/{tenant_id:str}"
 KEY = TENANT + "/keys/{key_id:str}"
+Since = Annotated[float | None, QueryParameter(ge=0, le=10**10)]
 
 
 class NewTenant(TenantSettings, kw_only=True):
@@ -124,13 +126,18 @@ async def usage_of_all(
 
 
 @get("/export")
-async def export_conversations(request: GatewayRequest, user: FromQuery[str] = "") -> Stream:
-    """The tenant's conversations, or one end user's, as JSON Lines."""
+async def export_conversations(
+    request: GatewayRequest, user: FromQuery[str] = "", since: Since = None
+) -> Stream:
+    """The tenant's conversations, or one end user's, as JSON Lines. `since` is a Unix time."""
     services, tenant = request.services, request.caller.tenant
     user = user_filter(request, user)
-    total = await services.store.conversations.count(tenant, user)
-    headers = {"x-total-count": str(total)}
-    return Stream(export(services, tenant, user), media_type="application/jsonl", headers=headers)
+    if since is None:
+        total = await services.store.conversations.count(tenant, user)
+        lines = export(services, tenant, user)
+    else:
+        total, lines = await export_since(services.store, tenant, user, round(since * 10**6))
+    return Stream(lines, media_type="application/jsonl", headers={"x-total-count": str(total)})
 
 
 @post("/import", status_code=200, max_body_mb=MAX_LINE_MB, parses_own_body=True)

@@ -16,6 +16,7 @@ from gateway.core.request import decoded_id, end_user
 from gateway.core.settings import Label
 from gateway.manage.context import ContextView, next_context
 from gateway.manage.items import Items, Order
+from gateway.manage.listing import Sort, Wanted, list_page
 from gateway.manage.views import (
     ConversationView,
     Deleted,
@@ -82,16 +83,12 @@ async def list_conversations(
     after: FromQuery[str] = "",
     user: FromQuery[str] = "",
     status: FromQuery[Status | None] = None,
+    sort: FromQuery[Sort] = "created",
+    q: FromQuery[str | None] = None,
 ) -> Page[ConversationView]:
-    """Conversations, newest first."""
-    conversations, caller = request.services.store.conversations, request.caller
-    user = user_filter(request, user)
-    found = await conversations.page(caller.tenant, limit + 1, after, user, status)
-    page = page_of(
-        [conversation_view(caller, entry) for entry in found], [entry.id for entry in found], limit
-    )
-    page.total = await conversations.count(caller.tenant, user, status)
-    return page
+    """Conversations, newest first. With `q`, those in which that phrase was said."""
+    wanted = Wanted(user_filter(request, user), status, sort)
+    return await list_page(request.services, request.caller, wanted, q, after, limit)
 
 
 @get(ONE)
@@ -121,8 +118,9 @@ async def delete_conversation(request: GatewayRequest, conversation_id: FromPath
     """Erase its text. Its spend stays in the counters."""
     conversations, tenant = request.services.store.conversations, request.caller.tenant
     id_ = decoded_id(conversation_id, "conversation_id")
-    known = (await conversations.read(tenant, handle_of(id_))).conversation
-    (known or Conversation(id=id_)).check_user(named_user(request))
+    Conversation(id=id_).check_user(user := named_user(request))
+    if user and await conversations.is_bound_to_another(tenant, id_, user):
+        raise not_found("conversation", id_)
     # Also when it is not there yet: its first turn may be under way.
     if not await conversations.delete(tenant, id_):
         raise not_found("conversation", id_)

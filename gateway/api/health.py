@@ -1,13 +1,15 @@
 """Health checks and metrics."""
 
 import asyncio
+from contextlib import suppress
 
+import msgspec
 from litestar import Response, get
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from gateway.api.auth import as_admin
 from gateway.api.http import GatewayRequest
-from gateway.core.errors import GatewayError
+from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.core.jsontext import Json
 from gateway.store.spool import Spool
 
@@ -20,7 +22,10 @@ async def healthz() -> Json:
 
 @get("/readyz", security=[{}])
 async def readyz(request: GatewayRequest) -> Json:
-    """Redis answers with data that this gateway can read, and the disk can take a commit."""
+    """Redis answers with data that this gateway can read, and the disk can take a commit.
+
+    An archive that is away leaves it ready, since warm conversations go on.
+    """
     services = request.services
     await services.directory.refresh()
     if refusal := services.directory.newer_format:
@@ -31,7 +36,7 @@ async def readyz(request: GatewayRequest) -> Json:
         "tokenizer": "tiktoken" if services.tokenizer.is_exact else "estimate",
         "pending_commits": pending,
         "set_aside_commits": set_aside,
-    }
+    } | ({"archive": await services.archive.backlog()} if services.archive else {})
 
 
 def _checked_counts(spool: Spool) -> tuple[int, int]:
@@ -44,8 +49,14 @@ def _checked_counts(spool: Spool) -> tuple[int, int]:
 @get("/metrics", guards=[as_admin])
 async def metrics(request: GatewayRequest) -> Response[bytes]:
     """Prometheus metrics for all workers of this host."""
-    await request.services.metrics.flush()
-    text = await asyncio.to_thread(request.services.metrics.exposition)
+    services = request.services
+    await services.metrics.flush()
+    if services.archive:
+        with suppress(StoreUnavailable):  # the last figures stand while Redis is away
+            services.metrics.note_archive(
+                **msgspec.structs.asdict(await services.archive.backlog())
+            )
+    text = await asyncio.to_thread(services.metrics.exposition)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4.partition("; charset")[0])
 
 

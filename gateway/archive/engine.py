@@ -1,6 +1,7 @@
 """From the URL that an operator writes to an engine with an async driver."""
 
 from importlib.util import find_spec
+from pathlib import Path
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -12,8 +13,8 @@ _DRIVERS = {
     "sqlite": ("sqlite", "aiosqlite", ""),
     "postgresql": ("postgresql", "asyncpg", "postgresql"),
     "postgres": ("postgresql", "asyncpg", "postgresql"),
-    "mysql": ("mysql", "aiomysql", "mysql"),
-    "mariadb": ("mysql", "aiomysql", "mysql"),
+    "mysql": ("mysql", "asyncmy", "mysql"),
+    "mariadb": ("mysql", "asyncmy", "mysql"),
 }
 
 
@@ -38,6 +39,18 @@ def driver_url(given: str) -> URL:
     if dialect == "mysql":
         query["charset"] = "utf8mb4"  # MySQL's `utf8` has no emoji
     return url.set(drivername=f"{dialect}+{driver}", query=query)
+
+
+def check_archive_url(given: str, data_dir: Path) -> None:
+    try:
+        url = driver_url(given)
+    except StartupError as error:
+        raise StartupError(f"archive.url: {error}") from None
+    if url.database in (None, "", ":memory:"):
+        raise StartupError("archive.url: it must end in the name of a database or a file.")
+    folder = Path(url.database or "").parent
+    if url.get_backend_name() == "sqlite" and folder != data_dir and not folder.is_dir():
+        raise StartupError(f"archive.url: there is no folder {folder}.")
 
 
 def cause_of(error: BaseException) -> str:

@@ -1,13 +1,29 @@
 """`gateway export`."""
 
+import re
 import tempfile
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from gateway.cli.admin_client import Admin, with_admin
 from gateway.cli.progress import progress
+
+
+def _as_unix_time(_: click.Context, __: click.Parameter, given: str | None) -> float | None:
+    if given is None:
+        return None
+    try:
+        if re.fullmatch(r"0|\d{9,10}(\.\d+)?", given):
+            return float(given)
+        moment = datetime.fromisoformat(given.strip())
+        return max(0, (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
+    except ValueError:
+        raise click.BadParameter(
+            f"{given!r} must look like 2026-01-31 or 2026-01-31T09:00Z"
+        ) from None
 
 
 @click.command()
@@ -19,14 +35,25 @@ from gateway.cli.progress import progress
     type=click.Path(dir_okay=False, path_type=Path),
     help="[default: standard output]",
 )
+@click.option(
+    "--since",
+    metavar="TIME",
+    callback=_as_unix_time,
+    help="Only those changed since then: 2026-01-31, 2026-01-31T09:00+09:00 or a Unix time. "
+    "A time with no zone is in UTC.",
+)
 @with_admin
-def export(admin: Admin, tenant: str, user: str | None, output: Path | None) -> None:
+def export(
+    admin: Admin, tenant: str, user: str | None, since: float | None, output: Path | None
+) -> None:
     """Write a tenant's conversations as JSON Lines."""
     if user == "":
         raise click.BadParameter(
             "is empty; leave it out to export the whole tenant", param_hint="--user"
         )
-    response = admin.send("GET", "tenants", tenant, "export", params={"user": user}, stream=True)
+    response = admin.send(
+        "GET", "tenants", tenant, "export", params={"user": user, "since": since}, stream=True
+    )
     done = 0
     try:
         with ExitStack() as stack:

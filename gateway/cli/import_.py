@@ -17,9 +17,10 @@ from gateway.cli.tables.conversations import Reading, conversations_of
 from gateway.cli.tables.csv_file import csv_table, wrong_encoding
 from gateway.cli.tables.source import BadInput
 from gateway.core.errors import GatewayError, invalid
-from gateway.core.exported import MAX_LINE_MB, MAX_LINE_VALUES, Exported, check_exported
+from gateway.core.exported import MAX_LINE_MB, MAX_LINE_VALUES, Exported
 from gateway.core.jsontext import parse_body
 from gateway.core.validation import convert
+from gateway.manage.exported import check_exported
 
 Lines = Iterable[tuple[str, bytes]]  # each conversation as JSON, after where it came from
 _TABLE_SOURCES = ("from_sql", "conversations", "messages")

@@ -15,6 +15,7 @@ _COMMANDS = {
     "usage": "usage:usage",
     "export": "export:export",
     "import": "import_:import_",
+    "restore": "restore:restore",
 }
 
 

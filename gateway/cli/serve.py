@@ -29,7 +29,7 @@ from gateway.cli.local import (
 )
 from gateway.config import load_config
 from gateway.core.errors import GatewayError, StartupError
-from gateway.core.settings import Config
+from gateway.core.settings import Config, archive_url
 from gateway.core.tenants import hash_secret
 from gateway.manage.tenants import new_secret
 from gateway.store.files import write_private
@@ -59,6 +59,7 @@ def serve(
     for name, upstream in config.upstreams.items():
         provider_id(name, upstream)
     check_proxies(config)
+    _check_archive(config)
     _check_address(config)
     _raise_open_file_limit()
     # uvicorn raises the signal again once it has stopped, and the private Redis must still close.
@@ -79,9 +80,9 @@ def serve(
             raise StartupError(
                 f"data_dir: {error}. Choose a folder that this user can write."
             ) from None
-        boot = Boot(
-            replace(config, admin_key=admin_key, redis=redis), first_key and hash_secret(first_key)
-        )
+        archive = replace(config.archive, url=archive_url(config) or "off")
+        settled = replace(config, admin_key=admin_key, redis=redis, archive=archive)
+        boot = Boot(settled, first_key and hash_secret(first_key))
         asyncio.run(_check_redis(boot.config))
         if config.server.workers > 1:
             boot.supervisor_pid = os.getpid()
@@ -96,6 +97,14 @@ def _kept_secret(config: Config, name: str, kind: str) -> str:
     if not (secret := saved(config, name)):
         write_private(Path(config.data_dir) / name, (secret := new_secret(kind)).encode())
     return secret
+
+
+def _check_archive(config: Config) -> None:
+    """Only its URL. A database that is away must not keep the gateway from starting."""
+    if url := archive_url(config):
+        from gateway.archive.engine import check_archive_url  # noqa: PLC0415 (slow to load)
+
+        check_archive_url(url, Path(config.data_dir))
 
 
 def _check_address(config: Config) -> None:

@@ -1,6 +1,6 @@
 """A conversation as one line of an export."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta
@@ -9,9 +9,6 @@ from gateway.core.conversation import Cut, Kind, SavedResponse, Status, Summary
 from gateway.core.jsontext import Json
 from gateway.core.messages import Api, Role
 from gateway.core.settings import Count
-
-if TYPE_CHECKING:  # TEMPORARY, until cli/ imports it from there
-    from gateway.manage.exported import check_exported as check_exported
 
 EXPORT_FORMAT = 1
 MAX_LINE_MB = 512

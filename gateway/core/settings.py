@@ -1,6 +1,7 @@
 """Every setting, with its default and its bounds. docs/configuration.md explains them."""
 
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -212,3 +213,10 @@ class Config(Section):
     budget_webhook: Webhook | None = None
     prices: Prices = field(default_factory=Prices)
     archive: Archive = field(default_factory=Archive)
+
+
+def archive_url(config: Config) -> str | None:
+    """None if there is no archive. Only the private Redis has one by default."""
+    if not config.archive.url and not config.redis.url and not config.redis.sentinel:
+        return f"sqlite:///{Path(config.data_dir) / 'archive.db'}"
+    return None if config.archive.url == "off" else config.archive.url

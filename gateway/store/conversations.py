@@ -85,6 +85,19 @@ class Conversations:
                 break
         return conversations
 
+    async def of_handles(self, tenant: str, handles: list[str]) -> dict[str, Conversation]:
+        """Those that there are, in the same order."""
+        found: list[Conversation | None] = []
+        while rest := handles[len(found) : len(found) + 200]:
+            found += map(decode_conversation, (await self._link.run("fields", tenant, *rest))[1])
+        return {handle: known for handle, known in zip(handles, found, strict=True) if known}
+
+    async def is_bound_to_another(self, tenant: str, conversation_id: str, user: str) -> bool:
+        """Redis knows this of a cold conversation too, so deleting one never waits for SQL."""
+        name = key("conversation", tenant, handle_of(conversation_id))
+        owner = await self._link.command("HGET", name, "user_handle")
+        return bool(user and owner) and owner.decode() != handle_of(user)
+
     async def each(self, tenant: str, user: str = "") -> AsyncIterator[Conversation]:
         after = ""
         while page := await self.page(tenant, 100, after, user):

@@ -9,7 +9,8 @@ class Jobs:
     def __init__(self, link: Link, lease_ms: int, retention: Retention, marker_ttl_s: int) -> None:
         self._link = link
         self._lease_ms = lease_ms
-        self._lifetimes = (marker_ttl_s, int(retention.ledger_days * 86_400_000))
+        ledger_ms = int(retention.ledger_days * 86_400_000)
+        self._lifetimes = (marker_ttl_s, ledger_ms, retention.ledger_entries)
 
     async def claim(self, tenant: str, job: str) -> bool:
         return bool(await self._link.run("job_claim", tenant, job, self._lease_ms))

@@ -17,6 +17,9 @@ KEYS_OF_TENANT = REGISTRY + "keys:"  # + tenant; key id -> hash of its secret
 LAST_USED = REGISTRY + "last-used:"  # + tenant
 SEEDED = REGISTRY + "seeded"
 SWEEPER = REGISTRY + "sweeper"
+SURVEYOR = REGISTRY + "archive-surveyor"
+ARCHIVE_BACKLOG = REGISTRY + "archive-backlog"
+ARCHIVE_ERA = REGISTRY + "archive-era"
 
 NAMES = {
     "counters": "gw:usage:{%s}:%s",  # total, month:2026-12 or day:2026-12-25
@@ -37,7 +40,7 @@ NAMES = {
     "erased": "gw:data:{%s}:erased:%s:%s",
     "seen": "gw:data:{%s}:seen:%s",
     "item": "gw:data:{%s}:item:%s",
-    "listing": "gw:data:{%s}:listing:%s:%s",  # `all` or an end user, then a status
+    "listing": "gw:data:{%s}:listing:%s:%s",  # `all`, `recent` or an end user, then a status
     "expiring": "gw:data:{%s}:expiring",
     "holds": "gw:data:{%s}:holds",
     "hold_leases": "gw:data:{%s}:hold-leases",
@@ -47,6 +50,13 @@ NAMES = {
     "alerted": "gw:data:{%s}:alerted:%s",
     "jobs": "gw:data:{%s}:jobs",
     "jobs_again": "gw:data:{%s}:jobs-again",
+    # Apart from `data`, so that erasing a tenant leaves the note that SQL must erase it too.
+    "archive": "gw:archive:{%s}:state",
+    "archive_writer": "gw:archive:{%s}:writer",
+    "changed": "gw:archive:{%s}:changed",  # conversations that SQL is behind on
+    "unsaved": "gw:archive:{%s}:unsaved:%s",  # what it lacks of one
+    "gone": "gw:archive:{%s}:gone",  # erasures that it has yet to follow
+    "warm": "gw:archive:{%s}:warm",  # conversations that may go cold, by when they were last used
 }
 
 

@@ -73,6 +73,16 @@ def private_redis(data_dir: Path) -> Iterator[Access]:
             keeper.join()
 
 
+def running_access(data_dir: Path) -> Access | None:
+    """Of the private Redis that a gateway is running, if one is."""
+    with suppress(OSError, redis.RedisError):
+        saved = (data_dir / "redis" / "access.json").read_bytes()
+        with _client(access := msgspec.json.decode(saved, type=Access)) as client:
+            client.ping()
+        return access
+    return None
+
+
 def _prepare(folder: Path) -> Access:
     file = folder / "access.json"
     if file.exists():

@@ -13,7 +13,6 @@ from gateway.core.messages import Record
 from gateway.store import media
 from gateway.store.codec import Placed, StoredResponse, decode_response
 from gateway.store.conversations import Conversations
-from gateway.store.keys import key
 from gateway.store.link import Link
 from gateway.store.pages import look_up, response_pages
 from gateway.store.pieces import names_in, names_of, put_back
@@ -101,7 +100,7 @@ class Responses:
 
     async def home_of(self, tenant: str, item_id: str) -> str | None:
         """The handle of the conversation that last stored an item with this id."""
-        handle = await self._link.command("GET", key("item", tenant, handle_of(item_id)))
+        handle = await self._link.run("item_home", tenant, handle_of(item_id))
         return handle.decode() if handle else None
 
     async def _stored(

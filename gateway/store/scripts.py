@@ -21,7 +21,8 @@ def script(name: str) -> Script:
     shebang, _, body = _read(name).partition("\n")
     body = _INCLUDE.sub(lambda match: _read(f"shared/{match[1]}"), body)
     names = ", ".join(f"{name} = '{template}'" for name, template in NAMES.items())
-    source = f"{shebang}\nlocal NAMES = {{{names}}}\n{_read('shared/base')}{body}"
+    opening = _read("shared/base") + _read("shared/archive")
+    source = f"{shebang}\nlocal NAMES = {{{names}}}\n{opening}{body}"
     return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest())
 
 

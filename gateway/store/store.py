@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 from gateway.core.settings import Config
+from gateway.store.activity import Activity
 from gateway.store.commits import Commits
 from gateway.store.conversations import Conversations
 from gateway.store.counters import Counters
@@ -34,6 +35,7 @@ class Store:
         self.spend = Spend(link)
         self.commits = Commits(link, self.leases, self.spool, land_within_s)
         self.conversations = Conversations(link, marker_ttl_s, self.set_aside)
+        self.activity = Activity(link)
         self.responses = Responses(link, self.conversations)
         self.imports = Imports(link, marker_ttl_s)
         self.index = Index(link)

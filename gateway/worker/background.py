@@ -49,6 +49,9 @@ class Background:
         self.every(1, self._store.spend.list_again)
         self.every(self._sweep_s, self._sweep)
         self.every(self._sweep_s, self._tidy_disk)
+        if archive := self._services.archive:
+            self.every(_POLL_S, self._archive)
+            self.every(archive.SURVEY_S, archive.survey)
 
     async def stop(self, grace_s: float) -> None:
         """Jobs get `grace_s` to finish. What is left stays queued for another worker."""
@@ -65,6 +68,10 @@ class Background:
                 await self._land()
                 await self._store.leases.beat()
                 await self._services.directory.save_last_used()
+        if self._services.archive:
+            await self._services.archive.close(
+                is_paused=bool(self._services.directory.newer_format)
+            )
 
     def every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:
@@ -118,6 +125,10 @@ class Background:
     async def _land(self) -> None:
         if not self._services.directory.newer_format:
             await self._store.commits.pending.land()
+
+    async def _archive(self) -> None:
+        if self._services.archive and not self._services.directory.newer_format:
+            self._services.archive.start_writing()
 
     async def _tidy_disk(self) -> None:
         await asyncio.to_thread(self._store.spool.tidy)

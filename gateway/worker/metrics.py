@@ -25,12 +25,12 @@ _UPSTREAM_S = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 class Metrics:
     def __init__(self, spool: Spool) -> None:
         self._registry = registry = CollectorRegistry()
-        self._on_disk = _OnDisk(spool)
+        self._backlogs = _Backlogs(spool)
         self._models: set[str] = set()
         self._tenants: set[str] = set()
         self._sums: defaultdict[Counter, float] = defaultdict(float)
         self._times: list[tuple[Histogram, float]] = []
-        registry.register(self._on_disk)
+        registry.register(self._backlogs)
 
         def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
             return cache(Counter(f"gateway_{name}", meaning, labels, registry=registry).labels)
@@ -100,6 +100,14 @@ class Metrics:
     def note_first_token(self, model: str, seconds: float) -> None:
         self._first_token(self._model(model, is_real=True)).observe(seconds)
 
+    def note_archive(self, up: bool, conversations: int, calls: int, lag_s: float) -> None:
+        self._backlogs.archive = [
+            ("up", "Whether the archive's database takes writes", up),
+            ("backlog_conversations", "Changes and erasures that SQL lacks", conversations),
+            ("backlog_calls", "Ledger entries that SQL lacks", calls),
+            ("lag_seconds", "The age of the oldest of those", lag_s),
+        ]
+
     def know_models(self, names: list[str]) -> None:
         self._models.update(names)
 
@@ -110,7 +118,7 @@ class Metrics:
         _forget_dead_workers(Path(folder))
         summed = CollectorRegistry()
         MultiProcessCollector(summed)  # type: ignore[no-untyped-call]
-        summed.register(self._on_disk)
+        summed.register(self._backlogs)
         return generate_latest(summed)
 
     def _model(self, name: str, is_real: bool = False) -> str:
@@ -137,11 +145,14 @@ def _forget_dead_workers(folder: Path) -> None:
             mark_process_dead(pid)  # type: ignore[no-untyped-call]
 
 
-class _OnDisk(Collector):
+class _Backlogs(Collector):
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
+        self.archive: list[tuple[str, str, float]] = []
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         waiting, aside = self._spool.counts()
         yield GaugeMetricFamily("gateway_pending_commits", "Commits waiting on disk", waiting)
         yield GaugeMetricFamily("gateway_set_aside_commits", "Commits that need an operator", aside)
+        for name, meaning, value in self.archive:
+            yield GaugeMetricFamily(f"gateway_archive_{name}", meaning, value)

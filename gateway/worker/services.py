@@ -4,15 +4,19 @@ import secrets
 import time
 from collections.abc import Callable
 from datetime import date, datetime
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from gateway.core.settings import Config
+from gateway.core.settings import Config, archive_url
 from gateway.store.store import Store
 from gateway.upstream.catalogue import Catalogue
 from gateway.upstream.routes import Routes, is_glob
 from gateway.worker.directory import Directory
 from gateway.worker.metrics import Metrics
 from gateway.worker.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from gateway.archive.archive import Archive
 
 
 class Services:
@@ -25,6 +29,7 @@ class Services:
         self.catalogue = Catalogue(config.prices)
         self.routes = Routes(config, self.catalogue, self.tokenizer.count)
         self.directory = Directory(config, self.store.registry, first_key_hash)
+        self.archive = _open_archive(config, self.store)
         self.metrics = Metrics(self.store.spool)
         self.metrics.know_models([name for name in config.models if not is_glob(name)])
         self.unrecorded = UnrecordedRefusals(config.retention.retry_s)
@@ -32,6 +37,14 @@ class Services:
 
     def today(self) -> date:
         return datetime.now(self._timezone).date()
+
+
+def _open_archive(config: Config, store: Store) -> "Archive | None":
+    if not (url := archive_url(config)):
+        return None
+    from gateway.archive.archive import Archive  # noqa: PLC0415 (SQLAlchemy is slow to load)
+
+    return Archive(url, config, store.link)
 
 
 def new_request_id() -> str:

@@ -1,6 +1,6 @@
 """Turns message rows, which have no call ids, into a transcript that a provider accepts."""
 
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 import msgspec
 
@@ -56,6 +56,9 @@ def transcript_of(
                 message, tokens=row.tokens or None, at_ms=at_ms, cost_nano_usd=row.nano_usd
             )
         )
+    for entry in dropwhile(lambda entry: entry.message["role"] != "user", entries):
+        if entry.message["role"] == "assistant":
+            entry.origin = "import"  # a reply, so that a later edit before it is one
     pinned = list(takewhile(lambda entry: entry.message["role"] == "system", entries))
     return pinned, entries[len(pinned) :]
 

@@ -1,8 +1,10 @@
 """What every kind of link does: run scripts and commands, and give their errors our shape."""
 
 import logging
+import re
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from redis import exceptions
@@ -17,8 +19,22 @@ log = logging.getLogger("gateway")
 FAILURES = (exceptions.RedisError, OSError)
 
 
+class Cold(StoreUnavailable):
+    """A script needs what only the archive has. It has changed nothing."""
+
+    def __init__(self, needs: str) -> None:
+        message = "This conversation has gone to the archive, and this gateway has no archive.url."
+        super().__init__(message, "archive_unavailable")
+        triples = (need.split() for need in needs.split(",") if need)
+        self.needs = [(handle, part, int(position)) for handle, part, position in triples]
+
+
 class Link(ABC):
     def __init__(self) -> None:
+        # If there is an archive, it runs tenants' scripts, and supplies what is cold.
+        self.through_archive: Callable[[str, str, tuple[Argument, ...]], Awaitable[Any]] | None = (
+            None
+        )
         self.failures = 0  # lets others notice that Redis was away, and may have lost data
         self._failed_at = float("-inf")
 
@@ -27,6 +43,8 @@ class Link(ABC):
 
     async def run(self, name: str, tenant: str, *arguments: Argument) -> Any:
         """Run a script on a tenant's keys."""
+        if self.through_archive:
+            return await self.through_archive(name, tenant, arguments)
         return await self.run_at(name, key("data", tenant), *arguments)
 
     async def run_at(self, name: str, slot_key: str, *arguments: Argument) -> Any:
@@ -62,6 +80,8 @@ class Link(ABC):
         if isinstance(error, exceptions.OutOfMemoryError):
             message = "Redis is full: raise its maxmemory, or delete conversations."
             return StoreUnavailable(message, "store_full")
+        if cold := re.match("COLD ([^;]*);", str(error)):
+            return Cold(cold[1])
         if isinstance(error, exceptions.ResponseError) and "script:" in str(error):
             log.error("A Redis script failed: %s", error)
             return GatewayError(500, "Redis refused a step of this request.", "store_error")

@@ -18,6 +18,7 @@ if call('EXISTS', marker) == 1 then return 'repeated' end
 local text = c.text
 local plan = text and text.turn and plan_append(text, 4, ARGV[2] == '1')
 if text and text.turn and not plan then return unprepared(text) end
+if text and not plan then need(text.handle, 'fields') end
 call('SET', marker, '', 'EX', c.marker_ttl_s)
 
 settle(c.call_id)
@@ -54,6 +55,7 @@ if text then
   if is_same then
     call('HINCRBY', conversation, 'total_tokens', text.total_tokens)
     call('HINCRBY', conversation, 'cost_nano_usd', text.cost_nano_usd)
+    if not plan or plan.refusal then changed(text.handle) end
   end
 
   local replayable = result ~= 'erased' and result ~= 'deleted' and result ~= 'rebound'
@@ -80,6 +82,7 @@ if text then
   end
 end
 
-call('XADD', key('ledger'), 'MAXLEN', '~', whole(c.ledger_entries), '*',
-  'text', result, unpack(c.entry))
+call('XADD', key('ledger'), '*', 'text', result, unpack(c.entry))
+-- With an archive the sweep trims it, since it knows what SQL has.
+if not HAS_ARCHIVE then call('XTRIM', key('ledger'), 'MAXLEN', '~', whole(c.ledger_entries)) end
 return result

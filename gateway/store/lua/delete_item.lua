@@ -6,17 +6,22 @@
 --include conversations
 local handle, part, position = ARGV[1], ARGV[4], tonumber(ARGV[5])
 local conversation = key('conversation', handle)
-local stored = read_fields(handle, 'created_us', 'rewinds', 'title')
+need(handle, 'fields')
+need(handle, 'index')
+need(handle, part, position)
+local stored = read_fields(handle, 'created_us', 'rewinds', 'title', 'status')
 if stored.created_us ~= ARGV[2] or (stored.rewinds or '0') ~= ARGV[3] then return false end
 
-if call('LINDEX', key(part, handle), position) == ARGV[6] then return 1 end
-call('LSET', key(part, handle), position, ARGV[6])
+local index = position - cold(handle, part)
+if call('LINDEX', key(part, handle), index) == ARGV[6] then return 1 end
+call('LSET', key(part, handle), index, ARGV[6])
 note_edit(handle)
-call('HSET', conversation, 'updated_us', whole(now_us))
+mark_updated(handle, sort_key(handle, stored.created_us), stored.status)
 if stored.title == ARGV[8] then call('HDEL', conversation, 'title') end
 if part == 'messages' then
   call('HINCRBY', conversation, 'stored_tokens', whole(-ARGV[7]))
   if drop_summary_past(handle, position) then enqueue('summary ' .. handle) end
   drop_cached_replies(handle)
 end
+changed(handle, {'one ' .. part .. ' ' .. position})
 return 1

@@ -16,5 +16,6 @@ local place = sort_key(handle, stored.created_us)
 unlist(place, stored.user_handle)
 enlist(place, stored.user_handle, stored.status)
 set_lifetime(handle, place, stored.user_handle, tonumber(ARGV[4]))
+changed(handle)
 for i = 6, #ARGV do enqueue(ARGV[i]) end
 return 1

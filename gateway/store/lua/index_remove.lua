@@ -4,6 +4,7 @@
 --include pages
 --include postings
 local index, position, bytes = key('index', ARGV[1]), tonumber(ARGV[2]), 0
+need(ARGV[1], 'index')
 for i = 3, #ARGV do
   local postings = call('HGET', index, ARGV[i]) or ''
   set_postings(index, ARGV[i], string.sub(postings, 1, offset_of(postings, position))

@@ -14,10 +14,11 @@ for _, status in ipairs(ARGV[2] ~= '' and {'active', 'archived'} or {}) do
   end
 end
 
-local indexed, sizes, holds, terms = {}, {}, {}, {unpack(ARGV, 3)}
+local indexed, sizes, holds, asleep, terms = {}, {}, {}, {}, {unpack(ARGV, 3)}
 for number, handle in ipairs(handles) do
   local stored = read_fields(handle, 'indexed', 'user_handle')
   if stored.indexed and (number == 1 or stored.user_handle == ARGV[2]) then
+    if cold(handle, 'index') > 0 then asleep[#asleep + 1] = handle .. ' index 0' end
     indexed[handle] = tonumber(stored.indexed)
     searched[#searched + 1] = {handle, indexed[handle]}
     local index = key('index', handle)
@@ -28,6 +29,7 @@ for number, handle in ipairs(handles) do
     end
   end
 end
+if #asleep > 0 then ask_for(asleep) end
 if #searched == 0 then return {{}, {}} end
 table.sort(terms, function(a, b) return sizes[a] < sizes[b] or (sizes[a] == sizes[b] and a < b) end)
 

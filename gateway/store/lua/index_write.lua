@@ -10,6 +10,8 @@
 local MOST = 4096 * POSTING  -- a term commoner than this says little; its newest postings stay
 local handle = ARGV[1]
 local conversation, index = key('conversation', handle), key('index', handle)
+need(handle, 'fields')
+need(handle, 'index')
 local stored = read_fields(handle, 'created_us', 'edits', 'indexed')
 if stored.created_us ~= ARGV[2] or (stored.edits or '0') ~= ARGV[3]
   or (stored.indexed or '0') ~= ARGV[4] then return false end

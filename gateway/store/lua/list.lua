@@ -9,7 +9,7 @@ if after ~= '' and reached == '' then
   local created_us = read_fields(after, 'created_us').created_us
   -- A client that deletes as it pages goes on after a conversation that is gone.
   reached = created_us and sort_key(after, created_us)
-    or string.match(call('GET', key('erased', 'conversation', after)) or '', ' (.+)')
+    or string.match(call('GET', key('erased', 'conversation', after)) or '', ' (%S+)')
   if not reached then return false end
 end
 
@@ -28,7 +28,7 @@ for i, place in ipairs(places) do
   local created_us = read_fields(handle, 'created_us').created_us
   -- Expired conversations stay listed until they are swept.
   if created_us and sort_key(handle, created_us) == place then
-    found[#found + 1] = call('HGETALL', key('conversation', handle))
+    found[#found + 1] = fields_of(handle)
     for _, value in ipairs(found[#found]) do bytes = bytes + #value end
   end
   if i == most or bytes > PAGE_BYTES then return {place, found} end

@@ -5,6 +5,7 @@
 --include pages
 local q = cjson.decode(ARGV[1])
 local conversation = key('conversation', q.handle)
+need(q.handle, 'fields')
 local stored = read_fields(q.handle,
   'length', 'cut', 'summarised', 'widest', 'created_us', 'user_handle')
 local length = tonumber(stored.length or 0)

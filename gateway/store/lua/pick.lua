@@ -4,8 +4,9 @@
 --include pages
 local records, bytes = {}, 0
 for i = 1, #ARGV, 2 do
-  local record = call('LINDEX', key('messages', ARGV[i]), ARGV[i + 1])
+  local record = record_at(ARGV[i], 'messages', ARGV[i + 1])
   records[#records + 1] = record and #record < 2 * PAGE_BYTES and record
+  if tonumber(ARGV[i + 1]) < cold(ARGV[i], 'messages') then records[#records] = reference(ARGV[i]) end
   bytes = bytes + #(record or '')
   if bytes > PAGE_BYTES then break end
 end

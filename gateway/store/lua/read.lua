@@ -9,5 +9,8 @@ local stored = read_fields(handle, 'created_us', 'rewinds', 'length', 'replaced'
 local length = tonumber(stored[part == 'messages' and 'length' or 'replaced'] or 0)
 if start < stop and stored.created_us and is_damaged(handle, part, length) then return false end
 local fields = ARGV[5] == 'brief' and {stored.created_us or 0, stored.rewinds or 0}
-  or call('HGETALL', key('conversation', handle))
-return {whole(now_us), fields, read_page(handle, part, start, math.min(stop, length), stored.widest)}
+  or fields_of(handle)
+local cold_stop = math.min(stop, cold(handle, part))
+local page = start < cold_stop and reference(handle, cold_stop)
+  or read_page(handle, part, start, math.min(stop, length), stored.widest)
+return {whole(now_us), fields, page}

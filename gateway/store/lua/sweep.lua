@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Books expired holds as lost, unlists expired conversations and trims the ledger.
--- ARGV: the markers' lifetime in seconds, the ledger's in milliseconds.
+-- ARGV: the markers' lifetime in seconds, the ledger's in milliseconds, its most entries.
 -- Returns whether there is more to do, and the jobs that nobody is working on.
 --include counters
 --include holds
@@ -19,14 +19,29 @@ for _, call_id in ipairs(expired) do
     'outcome', 'lost', 'cost_nano_usd', 0, 'lost_nano_usd', nano)
 end
 
-local gone = call('ZRANGE', key('expiring'), 0, now_ms - 1000, 'BYSCORE', 'LIMIT', 0, BATCH)
-for _, entry in ipairs(gone) do unlist(string.match(entry, '(%S+) (.*)')) end
+local ended = call('ZRANGE', key('expiring'), 0, now_ms - 1000, 'BYSCORE', 'LIMIT', 0, BATCH)
+for _, entry in ipairs(ended) do
+  unlist(string.match(entry, '(%S+) (.*)'))
+  gone('conversation', string.match(entry, ':(%S+)'))
+end
 
 local oldest = whole(math.max(0, now_ms - ARGV[2]))
+local length, excess = call('XLEN', key('ledger')), 0
+if HAS_ARCHIVE then  -- nothing goes that SQL lacks
+  local saved = call('HGET', key('archive'), 'last_entry') or '0-0'
+  local count = math.min(2 * BATCH, length - ARGV[3])
+  local surplus = count > 0 and call('XRANGE', key('ledger'), '-', saved, 'COUNT', count) or {}
+  excess = #surplus
+  if excess > 0 then call('XTRIM', key('ledger'), 'MAXLEN', length - excess) end
+  local saved_ms, sequence = string.match(saved, '(%d+)-(%d+)')
+  if tonumber(saved_ms) < tonumber(oldest) then oldest = saved_ms .. '-' .. sequence + 1 end
+end
 local more = call('XTRIM', key('ledger'), 'MINID', '~', oldest, 'LIMIT', 10000) > 0
 if not more then call('XTRIM', key('ledger'), 'MINID', oldest) end
+local trimmed = length - call('XLEN', key('ledger'))
+if HAS_ARCHIVE and trimmed > 0 then call('HINCRBY', key('archive'), 'saved_entries', -trimmed) end
 if call('XLEN', key('ledger')) == 0 then call('DEL', key('ledger')) end
 
 local jobs = call('ZRANGE', key('jobs'), 0, now_ms, 'BYSCORE', 'LIMIT', 0, 50)
-more = drop_more_replies() or more or math.max(#expired, #gone) == BATCH
+more = drop_more_replies() or more or math.max(#expired, #ended, excess) >= BATCH
 return {more and 1 or 0, jobs}

@@ -4,6 +4,7 @@
 --include conversations
 local handle = ARGV[1]
 local conversation = key('conversation', handle)
+need(handle, 'fields')
 local before = read_fields(handle, 'created_us', 'user_handle')
 if before.created_us ~= ARGV[2] then return false end
 
@@ -14,4 +15,5 @@ unlist(place, before.user_handle)
 enlist(place, after.user_handle, after.status)
 set_lifetime(handle, place, after.user_handle, call('PTTL', conversation))
 if after.user_handle ~= before.user_handle then drop_cached_replies(handle) end
+changed(handle)
 return call('HGETALL', conversation)

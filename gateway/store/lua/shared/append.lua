@@ -27,7 +27,7 @@ local function landed_since_load(c, records)
   local turn, landed, alike = c.turn, 0, 0
   local compared, record = turn.anchored and turn.asked or #records
   while alike < compared do
-    record = call('LINDEX', key('messages', c.handle), turn.keep + alike)
+    record = record_at(c.handle, 'messages', turn.keep + alike)
     if not record or digest(record) ~= digest(records[alike + 1]) then return landed, false end
     alike = alike + 1
     if is_reply(record) and alike <= turn.asked then landed = alike end
@@ -39,8 +39,9 @@ end
 local function plan_append(c, first, late)
   local turn = c.turn
   if erased_since_load(c) then return {refusal = 'erased'} end
+  need(c.handle, 'fields')
   local stored = read_fields(c.handle, 'created_us', 'user', 'user_handle', 'status', 'rewinds',
-    'edits', 'length', 'head', 'indexed', 'widest')
+    'edits', 'length', 'head', 'indexed', 'widest', 'replaced')
   local length, rewinds = tonumber(stored.length or 0), tonumber(stored.rewinds or 0)
   local edits, rewinding = tonumber(stored.edits or 0), turn.keep < turn.length
 
@@ -61,7 +62,7 @@ local function plan_append(c, first, late)
   if turn.refusal ~= '' then return {refusal = turn.refusal} end
 
   local last = #ARGV - turn.retired
-  local plan = {stored = stored, landed = 0, records = {unpack(ARGV, first, last)},
+  local plan = {stored = stored, landed = 0, notes = {}, records = {unpack(ARGV, first, last)},
     displaced = {unpack(ARGV, last + 1)}}
   if turn.staged then
     local staged = turn.staged
@@ -72,10 +73,13 @@ local function plan_append(c, first, late)
     return
   elseif rewinding then
     local from = turn.keep + turn.restated
+    if length - from > PAGE_RECORDS then return end
+    need(c.handle, 'messages', turn.keep)
     local page = read_page(c.handle, 'messages', from, length, stored.widest)
     if #page < length - from then return end
     for _, record in ipairs(page) do plan.displaced[#plan.displaced + 1] = record end
   elseif length > turn.length and not turn.repeats_allowed then
+    need(c.handle, 'messages', turn.keep)
     local landed, is_held = landed_since_load(c, plan.records)
     if is_held then return {refusal = 'held'} end
     plan.landed = landed
@@ -95,14 +99,17 @@ local function displace(handle, plan, turn)
   local conversation, stored = key('conversation', handle), plan.stored
   if not turn.staged then
     push_all(key('replaced', handle), plan.displaced, 1, #plan.displaced)
-    call('LTRIM', key('messages', handle), turn.keep == 0 and 1 or 0, math.max(0, turn.keep - 1))
+    local kept = turn.keep - cold(handle, 'messages')
+    call('LTRIM', key('messages', handle), kept == 0 and 1 or 0, math.max(0, kept - 1))
   end
-  local replaced = call('LLEN', key('replaced', handle))
+  local replaced = cold(handle, 'replaced') + call('LLEN', key('replaced', handle))
+  table.insert(plan.notes, 'from replaced ' .. (stored.replaced or 0))
   call('HINCRBY', conversation, 'rewinds', 1)
   call('HSET', conversation, 'stored_tokens', turn.kept_tokens, 'replaced', replaced,
     'indexed', math.min(turn.keep, tonumber(stored.indexed or 0)))
   if turn.staged and turn.keep < stored.length / 2 then  -- less to index anew than to take out
     call('UNLINK', key('index', handle))
+    now_warm(handle, 'index')
     call('HSET', conversation, 'indexed', 0, 'unindexed', replaced)
   end
   note_edit(handle, turn.keeps_summary)
@@ -125,6 +132,7 @@ local function push_records(handle, plan, turn)
   for item, offset in pairs(turn.item_ids) do
     call('HSET', key('item_ids', handle), item, (offset < landed and turn.keep or start) + offset)
     call('SET', key('item', item), handle, 'PX', whole(turn.item_ttl_ms))
+    table.insert(plan.notes, 'one item_ids ' .. item)
   end
   return start
 end
@@ -154,24 +162,31 @@ local function append(c, plan)
 
   if staged then take_staged(staged.handle, handle) end
   if turn.keep < turn.length then displace(handle, plan, turn) end
+  table.insert(plan.notes, 'from messages ' .. stored.length)
   if staged then
+    table.insert(plan.notes, 'scan item_ids 0')
     call('HSET', conversation, 'length', staged.length, 'head', staged.head,
       'stored_tokens', staged.tokens)
   end
   local start = (staged and staged.start or push_records(handle, plan, turn)) + turn.carried
-  call('HSET', conversation, 'updated_us', whole(now_us), 'kind', turn.kind, unpack(turn.fields))
+  call('HSET', conversation, 'kind', turn.kind, unpack(turn.fields))
+  mark_updated(handle, place, stored.status)
   if stored.widest and (is_new or turn.widest > tonumber(stored.widest)) then
     call('HSET', conversation, 'widest', turn.widest)
   end
   if turn.title ~= '' then call('HSETNX', conversation, 'title', turn.title) end
   for name, piece in pairs(turn.pieces) do
-    if piece ~= '' then call('HSETNX', key('media', handle), name, piece) end
+    if piece ~= '' and call('HSETNX', key('media', handle), name, piece) == 1 then
+      table.insert(plan.notes, 'one media ' .. name)
+    end
     call('HDEL', key('media', handle), name .. '?')  -- see media_release.lua
   end
   if turn.response_id ~= '' then
     call('HSET', key('responses', handle), turn.response_id, start .. ' ' .. turn.response)
+    table.insert(plan.notes, 'one responses ' .. turn.response_id)
   end
   for _, job in ipairs(turn.jobs) do enqueue(job) end
   set_lifetime(handle, place, stored.user_handle, turn.ttl_ms)
+  changed(handle, plan.notes)
   return start
 end

@@ -13,7 +13,15 @@ local function sort_key(handle, created_us)
   return string.format('%016d', created_us) .. ':' .. handle
 end
 
+-- The `recent` listing is by last activity. It may lack conversations of format 1.
+local function mark_updated(handle, place, status)
+  call('HSET', key('conversation', handle), 'updated_us', whole(now_us))
+  call('ZADD', key('listing', 'recent', status), whole(now_us), place)
+end
+
 local function enlist(place, user_handle, status)
+  local updated_us = read_fields(string.sub(place, 18), 'updated_us').updated_us
+  if updated_us then call('ZADD', key('listing', 'recent', status), updated_us, place) end
   call('ZADD', key('listing', 'all', status), 0, place)
   if user_handle ~= '' then call('ZADD', key('listing', user_handle, status), 0, place) end
 end
@@ -21,6 +29,7 @@ end
 local function unlist(place, user_handle)
   for _, status in ipairs({'active', 'archived'}) do
     call('ZREM', key('listing', 'all', status), place)
+    call('ZREM', key('listing', 'recent', status), place)
     call('ZREM', key('listing', user_handle, status), place)
   end
   call('ZREM', key('expiring'), place .. ' ' .. user_handle)
@@ -81,6 +90,7 @@ local function take_staged(passing, handle)
     if call('PERSIST', key(part, passing)) == 1 then
       call('UNLINK', key(part, handle))
       call('RENAME', key(part, passing), key(part, handle))
+      now_warm(handle, part)
     end
   end
 end
@@ -99,16 +109,18 @@ end
 -- Outlives any commit that loaded before now, so that such a commit writes no text.
 local function mark_erased(kind, owner, ttl_s, place)
   call('SET', key('erased', kind, owner), whole(now_us) .. ' ' .. place, 'EX', ttl_s)
+  gone(kind, owner)
 end
 
 local function erase_conversation(handle, marker_ttl_s)
-  local stored = read_fields(handle, 'created_us', 'user_handle')
+  local stored = read_fields(handle, 'created_us', 'updated_us', 'user_handle')
   local place = stored.created_us and sort_key(handle, stored.created_us)
   if place then unlist(place, stored.user_handle) end
   local found = call('EXISTS', key('conversation', handle), key('messages', handle)) > 0
   for _, part in ipairs(PARTS) do call('UNLINK', key(part, handle)) end
   drop_cached_replies(handle)
-  mark_erased('conversation', handle, marker_ttl_s, place or '')
+  mark_erased('conversation', handle, marker_ttl_s,
+    place and place .. ' ' .. (stored.updated_us or 0) or '')
   return found
 end
 

@@ -5,7 +5,8 @@ local PAGE_RECORDS, PAGE_BYTES, PAGE_STEPS = 1024, 2 ^ 20, 256
 -- format 1 does not say, so its records are read one by one.
 local function read_page(handle, part, start, stop, widest, backwards)
   local step = math.max(1, math.floor(PAGE_BYTES / math.max(1, tonumber(widest or PAGE_BYTES))))
-  local runs, count, bytes = {}, 0, 0
+  local runs, count, bytes, floor = {}, 0, 0, cold(handle, part)
+  start, stop = math.max(0, start - floor), stop - floor  -- the list lacks its cold records
   while start < stop and count < PAGE_RECORDS and bytes < PAGE_BYTES and #runs < PAGE_STEPS do
     local size = math.min(step, stop - start, PAGE_RECORDS - count)
     local from = backwards and stop - size or start
@@ -22,7 +23,12 @@ local function read_page(handle, part, start, stop, widest, backwards)
   return page
 end
 
+local function record_at(handle, part, position)
+  local index = position - cold(handle, part)
+  return index >= 0 and call('LINDEX', key(part, handle), index)
+end
+
 -- Redis has evicted the list, or the fields that describe it.
 local function is_damaged(handle, part, length)
-  return call('LLEN', key(part, handle)) ~= tonumber(length or 0)
+  return cold(handle, part) + call('LLEN', key(part, handle)) ~= tonumber(length or 0)
 end

@@ -1,0 +1,215 @@
+"""A worker's part in the archive: when it writes, which tenants, and what it reports.
+
+A worker writes the tenants that it has changed itself. Besides, one worker at a time surveys them
+all, which finds what dead workers left, what has gone idle, and the size of the backlog.
+"""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import msgspec
+
+from gateway.archive.cooling import cool
+from gateway.archive.database import ArchiveUnavailable, Database
+from gateway.archive.registry import save_registry
+from gateway.archive.search import Query, matches
+from gateway.archive.waking import Waker
+from gateway.archive.writer import Writer
+from gateway.core.errors import StoreUnavailable
+from gateway.core.settings import Config
+from gateway.store import keys
+from gateway.store.link import Link
+
+log = logging.getLogger("gateway")
+
+_AT_ONCE = 3  # tenants
+_LEASE_S = 3
+_TURN_S = 2  # after this long, other tenants go first
+_GATHER_S = 0.5  # between a tenant's rounds, so that each has more to write for its overhead
+_RETRY_S = 1
+_SEARCH_S = 20
+_LAST_WRITES_S = 2
+_SURVEYED_A_SECOND = 500  # tenants
+_HUNG_S = 5
+
+
+class Backlog(msgspec.Struct):
+    """Of all tenants and all hosts."""
+
+    up: bool = True
+    conversations: int = 0
+    calls: int = 0
+    lag_s: float = 0
+
+
+class Archive:
+    SURVEY_S = 0.5
+
+    def __init__(self, url: str, config: Config, link: Link) -> None:
+        self.database = Database(url)
+        self._link, self._configured = link, set(config.tenants)
+        idle_s = config.archive.cold_after_s
+        self._idle_ms = -1 if idle_s is None else int(idle_s * 1000)
+        self._waker, self._writer = Waker(self.database, link), Writer(self.database, link)
+        link.through_archive = self._waker.run
+        self._token = secrets.token_hex(8)
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._idle: set[str] = set()  # tenants with conversations to take out
+        self._registry_saved: bytes | None = b"not yet"
+        self._progress_at = self._retry_at = 0.0
+        self._is_closing = False
+
+    async def search(
+        self,
+        tenant: str,
+        terms: list[str],
+        user_handle: str,
+        status: str | None,
+        order: str,
+        before: tuple[int, str] | None,
+        most: int,
+    ) -> list[Any]:
+        query = Query(tenant, terms, user_handle, status, order)
+        return await self.database.read(lambda c: matches(c, query, before, most), _SEARCH_S)
+
+    async def backlog(self) -> Backlog:
+        found = await self._link.command("GET", keys.ARCHIVE_BACKLOG)
+        return msgspec.json.decode(found, type=Backlog) if found else Backlog()
+
+    def start_writing(self) -> None:
+        if time.monotonic() >= self._retry_at:
+            for tenant in self._waker.busy - self._tasks.keys():
+                self._waker.busy.discard(tenant)
+                self._start(tenant, self._write(tenant))
+
+    async def survey(self) -> None:
+        claim = ("SET", "", "NX", "PX", int(self.SURVEY_S * 1800))
+        if not await self._link.run_at("command", keys.SURVEYOR, *claim):
+            return
+        listed = await self._link.command("SMEMBERS", keys.USAGE_TENANTS)
+        tenants, backlog = sorted(self._configured.union(map(bytes.decode, listed))), Backlog()
+        if len(tenants) > _SURVEYED_A_SECOND:
+            longer_ms = 1000 * len(tenants) // _SURVEYED_A_SECOND
+            await self._link.run_at("command", keys.SURVEYOR, "PEXPIRE", longer_ms)
+        for start in range(0, len(tenants), 32):
+            await asyncio.gather(
+                *(self._survey(each, backlog) for each in tenants[start : start + 32])
+            )
+        if not self._tasks:
+            self._progress_at = time.monotonic()
+        is_hung = time.monotonic() - self._progress_at > _HUNG_S and backlog.lag_s > _HUNG_S
+        backlog.up = not (self.database.problem or is_hung)
+        await self._link.run_at(
+            "command", keys.ARCHIVE_BACKLOG, "SET", msgspec.json.encode(backlog)
+        )
+        # Also the way to find out that a database which has nothing to write is back.
+        revision = await self._link.command("GET", keys.REVISION)
+        if (revision != self._registry_saved or self.database.problem) and "" not in self._tasks:
+            self._start("", self._save_registry(revision))
+
+    async def drain(self, tenant: str) -> None:
+        """Returns once SQL has all that Redis had, but for what it refuses."""
+        while True:
+            async with self.leased(tenant) as is_ours:
+                while is_ours and await self._writer.write(tenant):
+                    pass
+            if is_ours:
+                return
+            await asyncio.sleep(0.05)
+
+    async def close(self, is_paused: bool = False) -> None:
+        """What a last short try leaves, Redis keeps for the next worker."""
+        self._is_closing = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_WRITES_S):
+                while (
+                    not is_paused
+                    and not self.database.problem
+                    and (self._tasks or self._waker.busy)
+                ):
+                    self.start_writing()
+                    await asyncio.sleep(0.02)
+        for task in (tasks := list(self._tasks.values())):
+            task.cancel()
+        await asyncio.gather(*tasks, self._waker.close(), return_exceptions=True)
+        await self.database.close()
+
+    @asynccontextmanager
+    async def leased(self, tenant: str) -> AsyncIterator[bool]:
+        async def lease(seconds: float) -> bool:
+            return bool(await self._link.run("archive/lease", tenant, self._token, seconds * 1000))
+
+        async def renew() -> None:
+            while True:
+                await asyncio.sleep(_LEASE_S / 3)
+                with suppress(StoreUnavailable):
+                    await lease(_LEASE_S)
+
+        if not await lease(_LEASE_S):
+            yield False
+            return
+        renewing = asyncio.create_task(renew())
+        try:
+            yield True
+        finally:
+            renewing.cancel()
+            with suppress(StoreUnavailable):
+                await lease(0)
+
+    async def _survey(self, tenant: str, backlog: Backlog) -> None:
+        with suppress(StoreUnavailable):  # on a cluster, other tenants' shards may be well
+            conversations, calls, lag_ms, is_due, has_idle = await self._link.run(
+                "archive/survey", tenant, self._idle_ms
+            )
+            backlog.conversations += conversations
+            backlog.calls += calls
+            backlog.lag_s = max(backlog.lag_s, lag_ms / 1000)
+            if has_idle:
+                self._idle.add(tenant)
+            if is_due or has_idle:
+                self._waker.busy.add(tenant)
+
+    async def _write(self, tenant: str) -> None:
+        async with self._slots:
+            if time.monotonic() < self._retry_at:
+                return  # the survey will find it again
+            async with self.leased(tenant) as is_ours:
+                has_more = is_ours and await self._take_turn(tenant)
+        if has_more:
+            self._waker.busy.add(tenant)
+        elif not self._is_closing:
+            await asyncio.sleep(_GATHER_S)
+
+    async def _take_turn(self, tenant: str) -> bool:
+        until, has_more = time.monotonic() + _TURN_S, True
+        while has_more and time.monotonic() < until:
+            has_more = await self._writer.write(tenant)
+            if tenant in self._idle and not await cool(
+                self.database, self._link, tenant, self._idle_ms
+            ):
+                self._idle.discard(tenant)
+            has_more |= tenant in self._idle
+            self._progress_at = time.monotonic()
+        return has_more
+
+    async def _save_registry(self, revision: bytes | None) -> None:
+        await save_registry(self.database, self._link)
+        self._registry_saved = revision
+
+    def _start(self, name: str, work: Any) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            del self._tasks[name]
+            error = None if task.cancelled() else task.exception()
+            if isinstance(error, ArchiveUnavailable):
+                self._retry_at = time.monotonic() + _RETRY_S
+            elif error and not isinstance(error, StoreUnavailable):
+                log.error("Writing to the archive failed.", exc_info=error)
+
+        self._tasks[name] = asyncio.create_task(work)
+        self._tasks[name].add_done_callback(ended)

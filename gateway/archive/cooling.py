@@ -1,0 +1,72 @@
+"""Takes idle conversations out of Redis, once SQL is seen to have all of each."""
+
+from typing import Any
+
+import msgspec
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from gateway.archive.copying import save_fields
+from gateway.archive.database import Database
+from gateway.archive.inserting import insert_rows
+from gateway.archive.parts import field_at, of_part, part_rows
+from gateway.archive.schema import conversations, parts
+from gateway.archive.writer import lock_tenant, pairs
+from gateway.store.link import Link
+
+_c = conversations.c
+
+
+async def cool(database: Database, link: Link, tenant: str, idle_ms: int) -> bool:
+    """A page of them. Returns whether there may be more."""
+
+    async def work(
+        connection: AsyncConnection,
+    ) -> tuple[bool, list[tuple[str, dict[bytes, bytes]]]]:
+        await lock_tenant(connection, tenant)
+        has_more, found = await link.run("archive/idle", tenant, idle_ms)
+        idle = {handle.decode(): (pairs(flat), has_index) for handle, flat, has_index in found}
+        query = select(_c.id, _c.handle, _c.life, _c.version, _c.message_count, _c.replaced_count)
+        rows = await connection.execute(query.where(_c.tenant_id == tenant, _c.handle.in_(idle)))
+        saved = {(row.handle, row.life): row for row in rows}
+        whole = []
+        for handle, (fields, has_index) in idle.items():
+            row = saved.get((handle, int(fields[b"life"])))
+            if not row or not _is_whole(row, fields):
+                await link.run("archive/copy_again", tenant, handle)
+                continue
+            if has_index and b"cold:index" not in fields:
+                await _save_index(connection, link, tenant, handle, row)
+            if b"cold:fields" not in fields and int(fields.get(b"indexed", 0)):
+                await save_fields(connection, row.id, fields)  # indexing changes no version
+            whole.append((handle, fields))
+        return has_more, whole
+
+    has_more, whole = await database.write(work)
+    for handle, fields in whole:
+        state = [fields.get(name, b"") for name in (b"version", b"indexed", b"unindexed")]
+        cursor = b"0"
+        while cursor := await link.run("archive/cool", tenant, handle, idle_ms, cursor, *state):
+            pass
+    return bool(has_more)
+
+
+def _is_whole(row: Any, fields: dict[bytes, bytes]) -> bool:
+    wanted = [int(fields.get(name, 0)) for name in (b"version", b"length", b"replaced")]
+    return [row.version, row.message_count, row.replaced_count] == wanted
+
+
+async def _save_index(
+    connection: AsyncConnection, link: Link, tenant: str, handle: str, row: Any
+) -> None:
+    """By the page, since it has a field for every term and is only ever needed whole."""
+    await connection.execute(parts.delete().where(of_part(row.id, "index")))
+    cursor, number = b"", 0
+    while cursor != b"0":
+        cursor, flat = await link.run("archive/index_page", tenant, handle, cursor or 0)
+        page = part_rows(row.id, "index", field_at(number), msgspec.msgpack.encode(flat))
+        await insert_rows(connection, parts, page)
+        number += 1
+    await connection.execute(
+        conversations.update().where(_c.id == row.id), {"index_version": row.version}
+    )

@@ -1,0 +1,202 @@
+"""Makes conversations' rows match what was taken from Redis. Doing it twice changes nothing."""
+
+import asyncio
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import Table, bindparam, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from gateway.archive.inserting import insert_rows, update_rows
+from gateway.archive.parts import SLICE, field_at, of_part, part_rows
+from gateway.archive.rows import (
+    MOST_TEXT,
+    Row,
+    conversation_row,
+    message_row,
+    new_conversation_row,
+)
+from gateway.archive.schema import LISTS, conversations, parts, passages
+from gateway.archive.shelves import Shelves
+from gateway.archive.terms import label_of, passages_of
+from gateway.core.conversation import Conversation
+from gateway.formats.records import readable
+from gateway.store.codec import decode_conversation, decode_records
+
+COUNTS = {"messages": "message_count", "replaced": "replaced_count"}
+
+_c = conversations.c
+_PLACED = select(
+    _c.handle, _c.life, _c.id, _c.shelf_id, _c.message_count, _c.replaced_count, _c.fields.is_(None)
+).where(_c.tenant_id == bindparam("tenant"), _c.handle.in_(bindparam("handles", expanding=True)))
+_WORTH_A_THREAD = 50_000  # bytes of records
+
+
+class Change(NamedTuple):
+    """As lua/archive/take.lua gives it."""
+
+    handle: str
+    fields: dict[bytes, bytes]
+    expires_ms: int
+    steps: list[tuple[bytes, bytes, bytes, list[bytes]]]  # a verb, a part, a place in it, values
+
+
+class _Placed(NamedTuple):
+    id: int
+    shelf_id: int
+    messages: int
+    replaced: int
+    has_large_fields: bool
+
+
+def packed_fields(fields: dict[bytes, bytes]) -> bytes:
+    return msgspec.msgpack.encode({n: v for n, v in fields.items() if not n.startswith(b"cold")})
+
+
+def decoded(fields: dict[bytes, bytes]) -> Conversation:
+    known = decode_conversation([part for pair in fields.items() for part in pair])
+    assert known
+    return known
+
+
+async def save_fields(connection: AsyncConnection, id_: int, fields: dict[bytes, bytes]) -> None:
+    await connection.execute(parts.delete().where(of_part(id_, "fields")))
+    if is_large := len(packed := packed_fields(fields)) > SLICE:
+        await insert_rows(connection, parts, part_rows(id_, "fields", "all", packed))
+    changed = {"fields": None if is_large else packed}
+    await connection.execute(conversations.update().where(_c.id == id_), changed)
+
+
+class Copier:
+    def __init__(self, connection: AsyncConnection, tenant: str) -> None:
+        self._connection, self._tenant = connection, tenant
+        self._shelves = Shelves(connection, tenant)
+        self._added: defaultdict[Table, list[Row]] = defaultdict(list)
+        self.gaps: list[str] = []  # handles whose earlier records SQL turns out to lack
+        self.has_erased = False
+
+    async def copy(self, changes: list[Change]) -> None:
+        known = [decoded(change.fields) for change in changes]
+        placed = await self._placed(changes)
+        new = [pair for pair in zip(changes, known, strict=True) if _life(pair[0]) not in placed]
+        if new:
+            rows = [await self._new_row(*pair) for pair in new]
+            await insert_rows(self._connection, conversations, rows)
+            made = await self._placed([change for change, _ in new])
+        updated = []
+        for change, conversation in zip(changes, known, strict=True):
+            if place := placed.get(_life(change)):
+                counts = await self._apply(change, place, is_new=False)
+                updated.append({**self._row(change, conversation), **counts, "id": place.id})
+            else:
+                place = made[_life(change)]._replace(messages=0, replaced=0)
+                await self._apply(change, place, is_new=True)
+            self._shelves.note(place.shelf_id, conversation)
+        await update_rows(self._connection, conversations, updated)
+        for table, rows in self._added.items():
+            await insert_rows(self._connection, table, rows)
+        await self._shelves.save()
+
+    async def _placed(self, changes: list[Change]) -> dict[tuple[str, int], _Placed]:
+        values = {"tenant": self._tenant, "handles": [change.handle for change in changes]}
+        found = await self._connection.execute(_PLACED, values)
+        return {(handle, life): _Placed(*rest) for handle, life, *rest in found}
+
+    async def _new_row(self, change: Change, known: Conversation) -> Row:
+        row = self._row(change, known) | new_conversation_row(self._tenant, known)
+        row["handle"], row["life"] = _life(change)
+        row |= {"shelf_id": await self._shelves.place(known), **dict.fromkeys(COUNTS.values(), 0)}
+        for verb, part, start, records in change.steps:
+            if (verb, start) == (b"from", b"0"):
+                row[COUNTS[part.decode()]] = len(records)
+        return row
+
+    def _row(self, change: Change, known: Conversation) -> Row:
+        packed = packed_fields(change.fields)
+        return conversation_row(known) | {
+            "user_handle": change.fields.get(b"user_handle", b"").decode(),
+            "version": int(change.fields[b"version"]),
+            "expires_ms": change.expires_ms,
+            "fields": packed if len(packed) <= SLICE else None,
+        }
+
+    async def _apply(self, change: Change, place: _Placed, is_new: bool) -> Row:
+        """Returns how many rows of each list there will be."""
+        counts = {"messages": place.messages, "replaced": place.replaced}
+        values: defaultdict[str, dict[str, bytes | None]] = defaultdict(dict)
+        # Whole runs first: a single record that one of them covers then needs nothing more.
+        untouched = dict(counts)
+        for verb, part, at, found in sorted(_named(change), key=lambda step: step[0] != "from"):
+            if verb == "from" and int(at) > counts[part]:
+                self.gaps.append(change.handle)
+            elif verb == "from":
+                if int(at) < counts[part]:
+                    await self._remove_records(place.id, part, int(at), counts[part])
+                await self._add_records(place, part, int(at), found)
+                untouched[part], counts[part] = int(at), int(at) + len(found)
+            elif part in LISTS:
+                if found and int(at) < untouched[part]:
+                    await self._remove_records(place.id, part, int(at), int(at) + 1)
+                    await self._add_records(place, part, int(at), found)
+                    self.has_erased = True
+                if b"cold:index" not in change.fields:  # this copy still has its terms
+                    await self._connection.execute(parts.delete().where(of_part(place.id, "index")))
+            elif verb == "one":
+                values[part][at] = found[0] if found else None
+            else:
+                if at == "0" and not is_new and b"cold:" + part.encode() not in change.fields:
+                    await self._connection.execute(parts.delete().where(of_part(place.id, part)))
+                values[part] |= zip(map(bytes.decode, found[::2]), found[1::2], strict=True)
+        for part, fields in values.items():
+            await self._put(place.id, part, fields, is_new)
+        if place.has_large_fields or sum(map(len, change.fields.values())) > SLICE // 2:
+            await save_fields(self._connection, place.id, change.fields)
+        return {COUNTS[part]: count for part, count in counts.items()}
+
+    async def _put(
+        self, id_: int, part: str, fields: dict[str, bytes | None], is_new: bool
+    ) -> None:
+        if fields and not is_new:
+            replaced = of_part(id_, part) & parts.c.field.in_(fields)
+            await self._connection.execute(parts.delete().where(replaced))
+        for field, value in fields.items():
+            if value is None:
+                self.has_erased = True
+            else:
+                self._added[parts] += part_rows(id_, part, field, value)
+
+    async def _remove_records(self, id_: int, part: str, start: int, stop: int) -> None:
+        for table in (LISTS[part], passages) if part == "messages" else (LISTS[part],):
+            span = (table.c.conversation_id == id_) & table.c.position.between(start, stop - 1)
+            await self._connection.execute(table.delete().where(span))
+        span = of_part(id_, part) & parts.c.field.between(field_at(start), field_at(stop - 1))
+        await self._connection.execute(parts.delete().where(span))
+
+    async def _add_records(self, place: _Placed, part: str, start: int, blobs: list[bytes]) -> None:
+        if sum(map(len, blobs)) > _WORTH_A_THREAD:
+            await asyncio.to_thread(self._make_rows, place, part, start, blobs)
+        else:
+            self._make_rows(place, part, start, blobs)
+
+    def _make_rows(self, place: _Placed, part: str, start: int, blobs: list[bytes]) -> None:
+        label = label_of(place.shelf_id)
+        for position, (record, blob) in enumerate(
+            zip(decode_records(blobs), blobs, strict=True), start
+        ):
+            where = {"conversation_id": place.id, "position": position}
+            kept = {"size": len(blob), "record": blob if len(blob) <= SLICE else None}
+            self._added[LISTS[part]].append({**where, **message_row(record), **kept})
+            if len(blob) > SLICE:
+                self._added[parts] += part_rows(place.id, part, field_at(position), blob)
+            if part == "messages":
+                for terms in passages_of(readable(record)[:MOST_TEXT], label):
+                    self._added[passages].append({**where, "label": label, "terms": terms})
+
+
+def _life(change: Change) -> tuple[str, int]:
+    return change.handle, int(change.fields[b"life"])
+
+
+def _named(change: Change) -> list[tuple[str, str, str, Any]]:
+    return [(v.decode(), part.decode(), at.decode(), found) for v, part, at, found in change.steps]

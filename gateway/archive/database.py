@@ -1,0 +1,151 @@
+"""Runs work in a transaction, within a time limit. Its errors become the gateway's own here."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import URL, event
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+
+from gateway.archive.engine import cause_of, driver_url
+from gateway.archive.migrating import migrate
+from gateway.core.errors import GatewayError, StartupError, StoreUnavailable
+from gateway.core.jsontext import encode
+
+log = logging.getLogger("gateway")
+
+T = TypeVar("T")
+Work = Callable[[AsyncConnection], Awaitable[T]]
+
+READ_S = 4  # a request waits this long
+_WRITE_S = 300
+_SILENT_S = 15  # a host that dies in a transaction holds its tenant's lock this long
+
+
+class ArchiveUnavailable(StoreUnavailable):
+    def __init__(self, message: str = "", code: str = "archive_unavailable") -> None:
+        usual = (
+            "This needs the archive's database, which is unavailable. Nothing is lost: try again."
+        )
+        super().__init__(message or usual, code)
+
+
+class Database:
+    def __init__(self, given_url: str) -> None:
+        url = driver_url(given_url)
+        self.dialect = url.get_backend_name()
+        self.problem = ""  # why the last attempt failed; empty if it did not
+        self._file = Path(url.database or "") if self.dialect == "sqlite" else None
+        # Apart, so that slow writes never take the connections that requests need.
+        self._reader, self._writer = _engine(url, writes=False), _engine(url, writes=True)
+        self._migration: asyncio.Task[None] | None = None
+        self._running: set[asyncio.Task[Any]] = set()
+
+    async def read(self, work: Work[T], timeout_s: float = READ_S) -> T:
+        """All that `work` reads is as of one moment."""
+        return await self._within(timeout_s, self._transact(self._reader, work))
+
+    async def write(self, work: Work[T]) -> T:
+        result = await self._within(_WRITE_S, self._transact(self._writer, work))
+        if self.problem:
+            log.info("The archive's database takes writes again.")
+            self.problem = ""
+        return result
+
+    async def forget_deleted(self) -> None:
+        """SQLite's log keeps old pages until it is emptied."""
+        if self._file:
+            with suppress(SQLAlchemyError):
+                async with self._writer.connect() as connection:
+                    driver: Any = (await connection.get_raw_connection()).driver_connection
+                    await driver.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    async def close(self) -> None:
+        for task in self._running:
+            task.cancel()
+        closing = [asyncio.create_task(each.dispose()) for each in (self._reader, self._writer)]
+        await asyncio.wait([*self._running, *closing], timeout=2)
+
+    async def _transact(self, engine: AsyncEngine, work: Work[T]) -> T:
+        migration = self._migration
+        if not migration or (migration.done() and (migration.cancelled() or migration.exception())):
+            migration = self._migration = self._start(self._migrate())
+        await asyncio.shield(migration)
+        async with engine.begin() as connection:
+            return await work(connection)
+
+    async def _migrate(self) -> None:
+        if self._file and not self._file.exists():  # closing a descriptor would drop SQLite's locks
+            self._file.touch(0o600)
+        async with self._writer.connect() as connection:
+            await connection.run_sync(migrate)
+
+    async def _within(self, timeout_s: float, work: Awaitable[T]) -> T:
+        # In a task of its own, since cleaning up after a server that hangs would hang too.
+        task = self._start(work)
+        try:
+            async with asyncio.timeout(timeout_s):
+                return await asyncio.shield(task)
+        except GatewayError:
+            raise
+        except Exception as error:  # drivers raise their own errors, and the socket's, unwrapped
+            problem = str(error) if isinstance(error, StartupError) else cause_of(error)
+            if problem != self.problem:
+                log.error("The archive's database failed: %s.", problem)
+            self.problem = problem
+            raise ArchiveUnavailable from error
+        finally:
+            task.cancel()
+
+    def _start(self, work: Awaitable[T]) -> asyncio.Task[T]:
+        task = asyncio.ensure_future(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return task
+
+
+def _engine(url: URL, writes: bool) -> AsyncEngine:
+    dialect, options = url.get_backend_name(), dict[str, Any]()
+    if dialect == "sqlite":
+        options["connect_args"] = {"timeout": READ_S, "isolation_level": None}
+        # Text leaves Redis on the strength of a commit here, so each one must reach the disk.
+        setup = ["journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"]
+        setup = [f"PRAGMA {pragma}" for pragma in setup]
+    else:
+        options["isolation_level"] = "READ COMMITTED" if writes else "REPEATABLE READ"
+        options["pool_pre_ping"] = True
+        if dialect == "postgresql":
+            options["connect_args"] = {"timeout": READ_S}
+            setup = []
+        else:
+            options["connect_args"] = {"connect_timeout": READ_S}
+            setup = [f"SET wait_timeout = {_SILENT_S}"] if writes else []
+    engine = create_async_engine(
+        url,
+        pool_size=1 if writes and dialect == "sqlite" else 4,
+        max_overflow=0,
+        pool_timeout=_WRITE_S,
+        hide_parameters=True,
+        json_serializer=lambda value: encode(value).decode(),
+        **options,
+    )
+
+    @event.listens_for(engine.sync_engine, "connect")
+    def set_up(connection: Any, _: Any) -> None:
+        for statement in setup:
+            connection.cursor().execute(statement)
+
+    @event.listens_for(engine.sync_engine, "begin")
+    def begin(connection: Any) -> None:
+        if dialect == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        elif dialect == "postgresql" and writes:
+            limit = f"idle_in_transaction_session_timeout = '{_SILENT_S}s'"
+            connection.exec_driver_sql(f"SET LOCAL {limit}")
+
+    return engine

@@ -1,0 +1,106 @@
+"""Reads what SQL has of cold conversations, in one transaction."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import or_, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from gateway.archive.database import ArchiveUnavailable
+from gateway.archive.parts import field_at, fitting, values_of
+from gateway.archive.schema import LISTS, conversations
+
+_c = conversations.c
+
+
+class Reference(NamedTuple):
+    """A conversation as Redis has it."""
+
+    handle: str
+    life: int
+    version: int
+
+    @classmethod
+    def of(cls, given: Sequence[bytes]) -> "Reference":
+        return cls(given[0].decode(), int(given[1]), int(given[2]))
+
+
+class OutOfStep(ArchiveUnavailable):
+    """SQL's rows are not those that Redis refers to: most likely both have changed since."""
+
+    def __init__(self, handle: str) -> None:
+        super().__init__(
+            "The archive's database lacks this conversation as it left Redis. Check that "
+            "archive.url names the database that it went to, or delete the conversation.",
+            "archive_incomplete",
+        )
+        self.handle = handle
+
+
+class Saved:
+    def __init__(self, connection: AsyncConnection, tenant: str) -> None:
+        self.connection, self.tenant = connection, tenant
+
+    async def ids(self, references: Iterable[Reference]) -> dict[Reference, int]:
+        """SQL may be behind on what Redis holds itself, but not ahead."""
+        rows = await self._rows(references)
+        return {reference: row.id for reference, row in rows.items()}
+
+    async def id_of(self, reference: Reference) -> int:
+        return (await self.ids([reference]))[reference]
+
+    async def fields(self, references: Iterable[Reference]) -> dict[Reference, dict[bytes, bytes]]:
+        found = {}
+        for reference, row in (await self._rows(references, _c.fields)).items():
+            if row.version != reference.version:
+                raise OutOfStep(reference.handle)
+            found[reference] = await self.fields_in(row)
+        return found
+
+    async def fields_in(self, row: Any) -> dict[bytes, bytes]:
+        packed = row.fields or (await values_of(self.connection, row.id, "fields", ["all"]))["all"]
+        return msgspec.msgpack.decode(packed, type=dict[bytes, bytes])
+
+    async def records(
+        self, reference: Reference, part: str, positions: range, from_end: bool = False
+    ) -> list[bytes]:
+        """As many as fill a page, in order."""
+        id_, table = await self.id_of(reference), LISTS[part]
+        query = (
+            select(table.c.size).where(table.c.conversation_id == id_).order_by(table.c.position)
+        )
+        span = table.c.position.between(positions.start, positions.stop - 1)
+        sizes = list(await self.connection.scalars(query.where(span)))
+        if len(sizes) != len(positions):
+            raise OutOfStep(reference.handle)
+        count = fitting(reversed(sizes) if from_end else sizes)
+        page = positions[len(positions) - count :] if from_end else positions[:count]
+        return list((await self.records_at(part, [(id_, page)])).values())
+
+    async def records_at(
+        self, part: str, spans: Sequence[tuple[int, range]], most_bytes: int = 2**62
+    ) -> dict[tuple[int, int], bytes]:
+        """By conversation and position. Larger ones than `most_bytes` are left out."""
+        table, found = LISTS[part], {}
+        place = (table.c.conversation_id, table.c.position)
+        query = select(*place, table.c.size, table.c.record).order_by(*place)
+        wanted = [(place[0] == id_) & place[1].between(at.start, at.stop - 1) for id_, at in spans]
+        for id_, position, size, record in await self.connection.execute(query.where(or_(*wanted))):
+            if size <= most_bytes:
+                field = field_at(position)
+                found[id_, position] = (
+                    record or (await values_of(self.connection, id_, part, [field]))[field]
+                )
+        return found
+
+    async def _rows(self, references: Iterable[Reference], *columns: Any) -> dict[Reference, Any]:
+        wanted = set(references)
+        query = select(_c.id, _c.handle, _c.life, _c.version, *columns).where(
+            _c.tenant_id == self.tenant, _c.handle.in_([each.handle for each in wanted])
+        )
+        rows = {(row.handle, row.life): row for row in await self.connection.execute(query)}
+        for handle, life, version in wanted:
+            if (handle, life) not in rows or rows[handle, life].version > version:
+                raise OutOfStep(handle)
+        return {each: rows[each.handle, each.life] for each in wanted}

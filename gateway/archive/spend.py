@@ -1,0 +1,122 @@
+"""Works a tenant's counters out from SQL, and raises those in Redis to them.
+
+A counter is its opening value plus the calls since. None is ever lowered, so this can run twice.
+"""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from datetime import UTC, date, datetime
+from typing import Any
+
+import msgspec
+from sqlalchemy import Executable, select
+
+from gateway.archive.database import Database
+from gateway.archive.schema import calls, openings
+from gateway.store.link import Link
+
+_PAGE = 2000
+_PATIENCE_S = 300
+_MONEY = ("cost_nano_usd", "lost_nano_usd")
+_SUMMED = ("prompt_tokens", "completion_tokens", "cached_tokens", "reasoning_tokens", *_MONEY)
+
+Entry = tuple[int, ...]  # a ledger entry's id
+
+
+class _Period:
+    def __init__(self, name: str, pages: list[Any]) -> None:
+        self.name = name
+        self.sums: defaultdict[str, dict[str, int]] = defaultdict(dict)  # by dimension
+        self._includes: dict[tuple[str, str], Entry] = {}
+        for page in pages:
+            for field, value in msgspec.json.decode(page.counters).items():
+                self.sums[page.dimension][field] = value
+                self._includes[page.dimension, field] = _entry(page.last_entry)
+
+    def add(self, call: Any, counts: dict[str, int], entry: Entry) -> None:
+        names = {"": "", "model": call.model, "user": call.user, "key": call.key_id}
+        for dimension, name in names.items():
+            sums, suffix = self.sums[dimension], f":{name or ''}" if dimension else ""
+            for counter, amount in counts.items():
+                field = counter + suffix
+                is_kept = counter in _MONEY or not dimension or self.name != "total"
+                if is_kept and entry > self._includes.get((dimension, field), ()):
+                    sums[field] = sums.get(field, 0) + amount
+
+
+class SpendRestorer:
+    def __init__(
+        self, database: Database, link: Link, tenant: str, daily_counter_days: int
+    ) -> None:
+        self._database, self._link, self._tenant = database, link, tenant
+        self._kept_days = daily_counter_days
+
+    async def restore(self) -> int:
+        """Returns the tenant's whole cost, in nano-dollars."""
+        opened = await self._rows(
+            select(openings.c.period).where(openings.c.tenant_id == self._tenant).distinct()
+        )
+        called = await self._rows(
+            select(calls.c.day).where(calls.c.tenant_id == self._tenant).distinct()
+        )
+        days = {f"day:{day}" for (day,) in called} | {p for (p,) in opened if p.startswith("day:")}
+        months = {f"month:{day[4:11]}" for day in days} | {
+            p for (p,) in opened if p.startswith("month:")
+        }
+        total = await self._opened("total")
+        for name in sorted(months):
+            month = await self._opened(name)
+            for day_name in sorted(day for day in days if day[4:11] == name[6:]):
+                day, when = await self._opened(day_name), date.fromisoformat(day_name[4:])
+                async for call, counts, entry in self._counts(when):
+                    for period in (total, month, day):
+                        period.add(call, counts, entry)
+                if (left := self._kept_days - (datetime.now(UTC).date() - when).days) > 0:
+                    await self._raise(day, left * 86_400)
+            await self._raise(month)
+        await self._raise(total)
+        return total.sums[""].get("cost_nano_usd", 0)
+
+    async def _counts(self, day: date) -> AsyncIterator[tuple[Any, dict[str, int], Entry]]:
+        query = select(calls).where(calls.c.tenant_id == self._tenant, calls.c.day == day)
+        after, lost = 0, dict[tuple[str, str, str], int]()
+        while page := await self._rows(
+            query.where(calls.c.id > after).order_by(calls.c.id).limit(_PAGE)
+        ):
+            after = page[-1].id
+            for call in page:
+                counts = {name: getattr(call, name) for name in _SUMMED}
+                request = (call.request_id, call.model, call.kind)
+                if call.outcome == "lost":
+                    lost[request] = call.lost_nano_usd
+                else:
+                    counts |= {
+                        "failed_requests" if call.outcome == "failed" else "requests": 1,
+                        "estimated_requests": call.estimated,
+                        "unpriced_requests": call.unpriced,
+                        "summary_nano_usd": call.cost_nano_usd * (call.kind == "summary"),
+                        "lost_nano_usd": -lost.pop(request, 0),  # its commit came after all
+                    }
+                yield call, {name: n for name, n in counts.items() if n}, _entry(call.entry_id)
+
+    async def _opened(self, name: str) -> _Period:
+        query = select(openings).where(
+            openings.c.tenant_id == self._tenant, openings.c.period == name
+        )
+        return _Period(name, await self._rows(query.order_by(openings.c.id)))
+
+    async def _raise(self, period: _Period, ttl_s: int = 0) -> None:
+        for dimension, sums in period.sums.items():
+            flat = [str(part) for pair in sums.items() if pair[1] for part in pair]
+            for start in range(0, len(flat), _PAGE):
+                place = (period.name, dimension, ttl_s)
+                await self._link.run(
+                    "archive/raise", self._tenant, *place, *flat[start : start + _PAGE]
+                )
+
+    async def _rows(self, query: Executable) -> list[Any]:
+        return list(await self._database.read(lambda c: c.execute(query), _PATIENCE_S))
+
+
+def _entry(id_: str) -> Entry:
+    return tuple(map(int, id_.split("-")))

@@ -1,0 +1,116 @@
+"""Writes one tenant's changes to SQL.
+
+A round locks the tenant's row, only then reads Redis, commits, and last tells Redis what is done.
+So a round never writes older text than the one before it, whichever worker stalls. If a worker
+dies, the next round does the same work again, to the same effect. The place in the ledger is kept
+in the transaction that adds the calls, so that each arrives once.
+"""
+
+import logging
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from gateway.archive.copying import Change, Copier
+from gateway.archive.database import ArchiveUnavailable, Database
+from gateway.archive.erasing import erase
+from gateway.archive.inserting import insert_rows
+from gateway.archive.openings import save_opening
+from gateway.archive.rows import call_row
+from gateway.archive.schema import calls, tenants
+from gateway.store.link import Link, as_mapping
+
+log = logging.getLogger("gateway")
+
+_MOST_CONVERSATIONS = 200
+
+
+class _Round(NamedTuple):
+    stamp: int
+    notes_left: list[str]
+    gaps: list[str]
+    has_erased: bool
+
+
+async def lock_tenant(connection: AsyncConnection, tenant: str) -> Any:
+    query = select(tenants).where(tenants.c.id == tenant).with_for_update()
+    if not (row := (await connection.execute(query)).first()):
+        first = {"id": tenant, "round": 0, "last_entry": "0-0", "has_opening": False}
+        await connection.execute(tenants.insert(), first)
+        row = (await connection.execute(query)).one()
+    return row
+
+
+def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+class Writer:
+    def __init__(self, database: Database, link: Link) -> None:
+        self._database, self._link = database, link
+        self._careful: dict[str, int] = {}  # rounds left in which a tenant's go one at a time
+
+    async def write(self, tenant: str) -> bool:
+        """One round. Returns whether it had to leave work for the next."""
+        taken: list[str] = []
+        has_more = False
+
+        async def work(connection: AsyncConnection) -> _Round:
+            nonlocal has_more
+            saved = await lock_tenant(connection, tenant)
+            if not saved.has_opening:
+                await save_opening(connection, self._link, tenant)
+            most = 1 if self._careful.get(tenant) else _MOST_CONVERSATIONS
+            stamp, has_more, is_lost, notes, found, entries = await self._link.run(
+                "archive/take", tenant, saved.round, saved.last_entry, most
+            )
+            if is_lost:
+                log.error("Redis has lost tenant %s's data. Run `gateway restore`.", tenant)
+            left = await erase(connection, self._link, tenant, _texts(notes)) if notes else []
+            rows = [call_row(tenant, id_.decode(), as_mapping(flat)) for id_, flat in entries]
+            await insert_rows(connection, calls, rows)
+            last_entry = rows[-1]["entry_id"] if rows else saved.last_entry
+            now = {"round": int(stamp), "last_entry": last_entry, "has_opening": True}
+            await connection.execute(tenants.update().where(tenants.c.id == tenant), now)
+            copier = Copier(connection, tenant)
+            changes = [Change(h.decode(), pairs(flat), *rest) for h, flat, *rest in found]
+            taken.extend(change.handle for change in changes)
+            if changes:
+                await copier.copy(changes)
+            return _Round(int(stamp), left, copier.gaps, bool(notes) or copier.has_erased)
+
+        try:
+            done = await self._database.write(work)
+        except ArchiveUnavailable as error:
+            if taken and _is_about_the_data(error.__cause__):
+                return await self._single_out(tenant, taken)
+            raise
+        await self._link.run("archive/acknowledge", tenant, done.stamp, *done.notes_left)
+        for handle in done.gaps:
+            await self._link.run("archive/copy_again", tenant, handle)
+        if done.has_erased:
+            await self._database.forget_deleted()
+        if careful := self._careful.pop(tenant, 0):
+            self._careful[tenant] = (careful - 1) * has_more
+        return bool(has_more or done.notes_left)
+
+    async def _single_out(self, tenant: str, taken: list[str]) -> bool:
+        """A conversation that the database refuses stays in Redis, and holds up no other."""
+        self._careful[tenant] = len(taken) if len(taken) > 1 else 0
+        if len(taken) == 1:
+            log.error("The archive cannot take conversation %s of %s.", taken[0], tenant)
+            await self._link.run("archive/postpone", tenant, taken[0])
+        return True
+
+
+def _is_about_the_data(error: BaseException | None) -> bool:
+    if isinstance(error, DBAPIError):
+        state = str(getattr(error.orig, "sqlstate", ""))  # 22 and 54: bad data, and too much of it
+        return isinstance(error, DataError | IntegrityError) or state.startswith(("22", "54"))
+    return not isinstance(error, OSError)
+
+
+def _texts(values: list[bytes]) -> list[str]:
+    return [value.decode() for value in values]

@@ -1,0 +1,136 @@
+"""Lists a tenant's conversations: by age, by last activity, or by a phrase that was said."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from gateway.archive.terms import MOST_IN_PHRASE, snippet_of, terms_of
+from gateway.core.conversation import Conversation, Status
+from gateway.core.errors import invalid
+from gateway.core.tenants import Caller
+from gateway.formats.records import readable
+from gateway.manage.transfer import export_line
+from gateway.manage.views import ConversationView, Page, conversation_view, page_of
+from gateway.store.activity import FIRST
+from gateway.store.codec import user_handle
+from gateway.store.store import Store
+from gateway.worker.services import Services
+
+Sort = Literal["created", "updated"]
+
+_LONG_TEXT = 20_000
+
+
+class Wanted(NamedTuple):
+    user: str
+    status: Status | None
+    sort: Sort
+
+    def admits(self, known: Conversation) -> bool:
+        return self.user in ("", known.user) and self.status in (None, known.status)
+
+
+class FoundView(ConversationView, kw_only=True):
+    snippet: str
+    position: int  # of the first message that has the phrase
+
+
+async def list_page(
+    services: Services, caller: Caller, wanted: Wanted, phrase: str | None, after: str, most: int
+) -> Page[ConversationView]:
+    store, tenant = services.store, caller.tenant
+    if phrase is not None:
+        views = await _search(services, caller, wanted, phrase, after, most + 1)
+        page = page_of(views, [view.id for view in views], most)
+        if not after and not page.has_more:  # counting them all is work without a bound
+            page.total = len(views)
+        return page
+    if wanted.sort == "updated":
+        found = await _latest(store, tenant, wanted, after, most + 1)
+    else:
+        found = await store.conversations.page(tenant, most + 1, after, wanted.user, wanted.status)
+    page = page_of([conversation_view(caller, each) for each in found], [e.id for e in found], most)
+    page.total = await store.conversations.count(tenant, wanted.user, wanted.status)
+    return page
+
+
+async def _latest(
+    store: Store, tenant: str, wanted: Wanted, after: str, most: int
+) -> list[Conversation]:
+    before = await store.activity.cursor(tenant, after) if after else FIRST
+    found: list[Conversation] = []
+    while len(found) < most:
+        asked = most - len(found)
+        listed = await store.activity.latest(tenant, asked, before, wanted.user, wanted.status)
+        known = await store.conversations.of_handles(tenant, [each.handle for each in listed])
+        for each in listed:
+            if each.handle in known and known[each.handle].created_us == each.created_us:
+                found.append(known[each.handle])
+        if len(listed) < asked:
+            break
+        before = listed[-1]
+    return found
+
+
+async def _search(
+    services: Services, caller: Caller, wanted: Wanted, phrase: str, after: str, most: int
+) -> list[ConversationView]:
+    """SQL may be behind, so each match is checked against the conversation as it is now."""
+    store, tenant = services.store, caller.tenant
+    if not services.archive:
+        raise invalid("q", "searching needs the archive. Set archive.url.", "archive_off")
+    if len(phrase) > MOST_IN_PHRASE or not 0 < len(terms := terms_of(phrase)) <= MOST_IN_PHRASE:
+        raise invalid("q", f"must be a phrase of 1 to {MOST_IN_PHRASE} characters")
+    before = None
+    if after:
+        cursor = await store.activity.cursor(tenant, after)
+        before = (
+            cursor.updated_us if wanted.sort == "updated" else cursor.created_us,
+            cursor.handle,
+        )
+    filters = (user_handle(wanted.user), wanted.status, f"{wanted.sort}_us")
+    views: dict[str, ConversationView] = {}
+    while (asked := most - len(views)) > 0:
+        matches = await services.archive.search(tenant, terms, *filters, before, asked)
+        known = await store.conversations.of_handles(tenant, [m.handle for m in matches])
+        places = [(m.handle, m.position) for m in matches if m.handle in known]
+        records = await store.index.pick(tenant, places)
+        for handle, position in places:
+            conversation = known[handle]
+            if not (record := records.get((handle, position))):  # too large to pick
+                read = await store.conversations.read(tenant, handle, position, position + 1)
+                record = next(iter(read.tail), None)
+            text = readable(record) if record and wanted.admits(conversation) else ""
+            if snippet := await _snippet(text, phrase):
+                fields = msgspec.structs.asdict(conversation_view(caller, conversation))
+                views.setdefault(handle, FoundView(**fields, snippet=snippet, position=position))
+        if len(matches) < asked:
+            break
+        before = (matches[-1].at_us, matches[-1].handle)
+    return list(views.values())
+
+
+async def _snippet(text: str, phrase: str) -> str | None:
+    if len(text) > _LONG_TEXT:
+        return await asyncio.to_thread(snippet_of, text, phrase)
+    return snippet_of(text, phrase)
+
+
+async def export_since(
+    store: Store, tenant: str, user: str, since_us: int
+) -> tuple[int, AsyncIterator[bytes]]:
+    """How many conversations have changed since then, and their lines."""
+
+    async def handles() -> AsyncIterator[list[str]]:
+        async for page in store.activity.pages(tenant, user):
+            yield [each.handle for each in page if each.updated_us >= since_us]
+
+    async def lines() -> AsyncIterator[bytes]:
+        async for page in handles():
+            for known in (await store.conversations.of_handles(tenant, page)).values():
+                for chunk in await export_line(store, tenant, known):
+                    yield chunk
+
+    return sum([len(page) async for page in handles()]), lines()

@@ -1,0 +1,33 @@
+#!lua flags=allow-oom
+-- Leaves only a stub of a conversation, if it is still idle and as SQL was seen to have it.
+-- ARGV: its handle, the idle milliseconds, a cursor in its item ids, its version, indexed, unindexed.
+-- Returns a cursor if it has to be run again.
+--include conversations
+--include stubs
+local handle = ARGV[1]
+local conversation = key('conversation', handle)
+local stored = read_fields(handle, 'unindexed', unpack(STUB))
+local used_ms = call('ZSCORE', key('warm'), handle)
+if not used_ms or tonumber(used_ms) > now_ms - ARGV[2] or stored.version ~= ARGV[4]
+  or call('ZSCORE', key('changed'), handle) then return false end
+local is_in_a_call = string.match(call('GETRANGE', key('attempt', handle), 0, 255), '^%S+ %S* $')
+if is_in_a_call or (stored.indexed or '') ~= ARGV[5] or (stored.unindexed or '') ~= ARGV[6] then
+  call('ZADD', key('warm'), now_ms + 1000 - ARGV[2], handle)
+  return false
+end
+
+-- SQL knows each item's home too.
+local page = call('HSCAN', key('item_ids', handle), ARGV[3], 'COUNT', 500)
+for i = 1, #page[2], 2 do
+  local item = key('item', page[2][i])
+  if call('GET', item) == handle then call('DEL', item) end
+  if i == 1 then call('HSET', key('archive'), 'has_items', 1) end
+end
+if page[1] ~= '0' then return page[1] end
+
+local hashes = {}
+for _, part in ipairs({'index', unpack(HASHES)}) do
+  if cold(handle, part) > 0 or call('EXISTS', key(part, handle)) == 1 then hashes[#hashes + 1] = part end
+end
+put_stub(handle, stored, hashes, call('PEXPIRETIME', conversation))
+return false

@@ -1,0 +1,9 @@
+#!lua flags=allow-oom
+-- SQL's rows of a conversation, ARGV[1], are not what Redis expected. All that Redis has goes again.
+local handle = ARGV[1]
+if cold(handle, 'fields') == 0 then changed(handle, everything_of(handle)) end
+-- Records that neither has will not turn up soon.
+if cold(handle, 'messages') + cold(handle, 'replaced') > 0 then
+  call('ZADD', key('changed'), 'XX', now_us + 10e6, handle)
+  call('ZADD', key('warm'), 'XX', now_ms + 60000, handle)
+end

@@ -1,0 +1,20 @@
+#!lua flags=allow-oom
+-- A page of the conversations that have been idle for ARGV[1] milliseconds and that SQL is said to
+-- have. Returns whether there are more, then each handle, its fields and whether it has an index.
+--include pages
+local PAGE = 100
+local handles = call('ZRANGE', key('warm'), '-inf', whole(now_ms - ARGV[1]), 'BYSCORE', 'LIMIT', 0, PAGE)
+local found, bytes = {}, 0
+for _, handle in ipairs(handles) do
+  local conversation = key('conversation', handle)
+  if call('HEXISTS', conversation, 'life') == 0 or call('ZSCORE', key('changed'), handle) then
+    call('ZREM', key('warm'), handle)  -- acknowledge.lua puts it back
+  else
+    local fields, terms = call('HGETALL', conversation), call('HLEN', key('index', handle))
+    found[#found + 1] = {handle, fields, terms}
+    for _, value in ipairs(fields) do bytes = bytes + #value end
+    bytes = bytes + 20 * terms
+    if bytes > PAGE_BYTES then return {1, found} end
+  end
+end
+return {#handles == PAGE and 1 or 0, found}

@@ -1,0 +1,27 @@
+#!lua flags=no-writes
+-- What waits for the archive. ARGV: the milliseconds after which a conversation is idle, or -1.
+-- Returns the conversations and erasures, the calls, the age of the oldest in milliseconds, whether
+-- there is work for a writer, and whether any conversation is idle.
+local state = call('HMGET', key('archive'), 'round', 'walk', 'last_entry', 'saved_entries')
+local oldest_ms, is_due = now_ms, not state[1] or state[2] ~= false
+for _, name in ipairs({key('changed'), key('gone')}) do
+  local first = call('ZRANGE', name, 0, 0, 'WITHSCORES')[2]
+  if first and tonumber(first) <= now_us then
+    oldest_ms, is_due = math.min(oldest_ms, first / 1000), true
+  end
+end
+local calls = 0
+local entry = call('XRANGE', key('ledger'), '(' .. (state[3] or '0-0'), '+', 'COUNT', 1)[1]
+if entry then
+  oldest_ms, is_due = math.min(oldest_ms, string.match(entry[1], '%d+')), true
+  calls = math.max(1, call('XLEN', key('ledger')) - (state[4] or 0))
+end
+local conversations = call('ZCARD', key('changed')) + call('ZCARD', key('gone'))
+if state[2] then
+  local listed = call('ZCARD', key('listing', 'all', 'active'))
+    + call('ZCARD', key('listing', 'all', 'archived'))
+  conversations = math.max(conversations, listed - (call('HGET', key('archive'), 'walked') or 0))
+end
+local has_idle = ARGV[1] ~= '-1'
+  and #call('ZRANGE', key('warm'), '-inf', whole(now_ms - ARGV[1]), 'BYSCORE', 'LIMIT', 0, 1) > 0
+return {conversations, calls, now_ms - oldest_ms, is_due and 1 or 0, has_idle and 1 or 0}

@@ -1,0 +1,78 @@
+-- What every script owes the archive: to note its changes, and to ask for what is cold.
+--
+-- A conversation's hash has `life`, which tells it from others that had its id, and `version`. While
+-- any of it is cold it has `cold`, and `cold:<part>` for each such part: for a list, how many of its
+-- first records Redis lacks; for a hash, 1. New records and fields may be added to a cold part.
+local HAS_ARCHIVE = KEYS[1] == key('archive')
+local HASHES = {'responses', 'item_ids', 'media'}
+
+-- Also while this gateway's archive is off, or SQL would keep what has been erased meanwhile.
+local function is_archived()
+  return HAS_ARCHIVE or call('EXISTS', key('archive')) == 1
+end
+
+local is_cold = {}
+
+local function cold(handle, part)
+  local conversation = key('conversation', handle)
+  if is_cold[handle] == nil then is_cold[handle] = call('HEXISTS', conversation, 'cold') == 1 end
+  return is_cold[handle] and tonumber(call('HGET', conversation, 'cold:' .. part)) or 0
+end
+
+-- Ends the script, which must not have written yet. It is run again once these have been woken.
+local function ask_for(needs)
+  error({err = 'COLD ' .. table.concat(needs, ',') .. ';'})
+end
+
+local function need(handle, part, position)
+  if cold(handle, part) > (position or 0) then
+    ask_for({handle .. ' ' .. part .. ' ' .. (position or 0)})
+  end
+end
+
+-- For a script that only reads: stands in its answer for what archive/reading.py will fetch.
+local function reference(handle, extra)
+  if not HAS_ARCHIVE then ask_for({}) end
+  local stored = call('HMGET', key('conversation', handle), 'life', 'version')
+  return {'(cold)', handle, stored[1], stored[2], extra}
+end
+
+local function fields_of(handle)
+  if cold(handle, 'fields') > 0 then return reference(handle) end
+  return call('HGETALL', key('conversation', handle))
+end
+
+-- Redis has all of this part, whatever SQL has.
+local function now_warm(handle, part)
+  if cold(handle, part) > 0 then call('HDEL', key('conversation', handle), 'cold:' .. part) end
+end
+
+local function everything_of(handle)
+  local notes = {'from messages ' .. cold(handle, 'messages'),
+    'from replaced ' .. cold(handle, 'replaced')}
+  for _, part in ipairs(HASHES) do notes[#notes + 1] = 'scan ' .. part .. ' 0' end
+  return notes
+end
+
+-- After a write. Besides its fields, each of `notes` is to be copied: `from <list> <position>`,
+-- `one <part> <position or field>`, or `scan <hash> <cursor>`.
+local function changed(handle, notes)
+  if not is_archived() then return end
+  local conversation = key('conversation', handle)
+  local created_us, life, version = unpack(call('HMGET', conversation, 'created_us', 'life', 'version'))
+  if not created_us then return end
+  version = whole(math.max(now_us, (version or 0) + 1))
+  call('HSET', conversation, 'life', life or version, 'version', version)
+  if not life then
+    notes = {'from messages 0'}
+    if call('EXISTS', key('replaced', handle), key('responses', handle), key('item_ids', handle),
+      key('media', handle)) > 0 then notes = everything_of(handle) end
+  end
+  for _, note in ipairs(notes or {}) do call('ZADD', key('unsaved', handle), version, note) end
+  call('ZADD', key('changed'), 'NX', now_us, handle)
+end
+
+-- `kind` is conversation, user or tenant.
+local function gone(kind, owner)
+  if is_archived() then call('ZADD', key('gone'), now_us, kind .. ' ' .. owner .. ' 0') end
+end

@@ -1,0 +1,20 @@
+-- All that a cold conversation keeps in Redis: short values, which Redis packs tightly.
+local STUB = {'created_us', 'updated_us', 'status', 'user_handle', 'length', 'replaced', 'rewinds',
+  'edits', 'indexed', 'cost_nano_usd', 'margin_nano_usd', 'life', 'version'}
+
+-- `fields` maps names to values. `hashes` are the parts that only SQL has.
+local function put_stub(handle, fields, hashes, expires_ms)
+  local conversation = key('conversation', handle)
+  local flat = {'cold', whole(now_us), 'cold:fields', 1}
+  local function add(name, value)
+    if value and value ~= '0' then flat[#flat + 1], flat[#flat + 2] = name, value end
+  end
+  for _, name in ipairs(STUB) do add(name, fields[name]) end
+  add('cold:messages', fields.length)
+  add('cold:replaced', fields.replaced)
+  for _, part in ipairs(hashes) do add('cold:' .. part, 1) end
+  for _, part in ipairs(PARTS) do call('UNLINK', key(part, handle)) end
+  call('HSET', conversation, unpack(flat))
+  if expires_ms > 0 then call('PEXPIREAT', conversation, whole(expires_ms)) end
+  call('ZREM', key('warm'), handle)
+end

@@ -1,0 +1,141 @@
+"""Search by phrase, and the orders of the listing."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.archive.terms import joined, passages_of, snippet_of, terms_of
+
+SAID = {
+    "refund": "I would like a Refund for order #A-1042, please.",
+    "korean": "전액환불을 요청합니다. API키도 바꿔 주세요 🙂",
+    "apart": "The order was late. A refund? No: for me, a coupon.",
+    "syntax": 'Save 100% with "quotes", back\\slash, under_score and (a OR b) * NOT c\'',
+    "accents": "Größe: ÉCOLE naïve, Привет мир, 東京都に住む",
+}
+FINDS = {
+    "refund for order": ["refund"],
+    "REFUND": ["apart", "refund"],
+    "a  ref": ["apart", "refund"],
+    "#a-1042": ["refund"],
+    "the": ["apart"],
+    "order refund": [],
+    "환불": ["korean"],
+    "액환": ["korean"],
+    "불을 요청": ["korean"],
+    "환요": [],
+    "키": ["korean"],
+    "api키": ["korean"],
+    "🙂": ["korean"],
+    "🙃": [],
+    "GRÖSSE": ["accents"],
+    "école": ["accents"],
+    "ПРИВЕТ": ["accents"],
+    "京都": ["accents"],
+    "100%": ["syntax"],
+    "%": ["syntax"],
+    "_": ["syntax"],
+    '"quotes"': ["syntax"],
+    "\\": ["syntax"],
+    "(a OR b) * NOT c'": ["syntax"],
+    "refund OR coupon": [],
+    "ref*": [],
+    "r_fund": [],
+    "-refund": [],
+    "'; DROP TABLE messages; --": [],
+    "a:* & !b | <-> @2 NEAR(x) \0": [],
+}
+
+
+def test_phrases_are_found_whatever_they_hold(new_archived):
+    tenant, other = new_archived(), new_archived()
+    for id_, text in SAID.items():
+        tenant.put(id_, ["Hello", "Hi", text])
+        other.put(f"other {id_}", [text])
+    tenant.saved(), other.saved()
+    assert {phrase: tenant.found(phrase) for phrase in FINDS} == FINDS
+    page = tenant.get("conversations", q="환불")
+    assert (page["total"], page["data"][0]["position"]) == (1, 2)
+    assert page["data"][0]["snippet"] == SAID["korean"]
+    tenant.chill()
+    assert tenant.get("conversations", q="환불") == page
+
+
+def test_search_pages_and_filters_in_the_order_of_the_listing(archived):
+    for n in range(12):  # out of order, and long enough to fill several shelves
+        times = {"created_us": 10**15 + n * 5 % 12 // 2, "updated_us": 2 * 10**15 + n * 7 % 12}
+        texts = ["needle" if n % 4 else "hay", *["x"] * (5000 if n in (1, 2, 6, 7) else 0)]
+        status = ("active", "archived")[n % 3 == 0]
+        archived.put(str(n), texts, user=("ann", "bob")[n % 2], status=status, **times)
+    archived.saved()
+    assert archived.sql("SELECT COUNT(*) FROM archive_shelves WHERE tenant_id = :tenant")[0][0] > 1
+    for filters in (
+        {},
+        {"user": "ann"},
+        {"status": "archived"},
+        {"sort": "updated", "user": "bob"},
+    ):
+        listed = [each["id"] for each in archived.get("conversations", **filters)["data"]]
+        assert all_pages(archived, q="needle", **filters) == [n for n in listed if int(n) % 4]
+    as_bob = archived.http.get("/v1/conversations?q=needle", headers={"x-user-id": "bob"})
+    assert {each["user"] for each in as_bob.json()["data"]} == {"bob"}
+
+
+def all_pages(tenant, **params):
+    ids, page = [], {"has_more": True}
+    while page["has_more"]:
+        page = tenant.get("conversations", limit=2, after=ids[-1] if ids else "", **params)
+        ids += [each["id"] for each in page["data"]]
+    return ids
+
+
+@pytest.mark.parametrize("phrase", ["", "  ", "x" * 257])
+def test_a_phrase_has_bounds(archived, phrase):
+    refusal = archived.http.get("/v1/conversations", params={"q": phrase})
+    assert (refusal.status_code, refusal.json()["error"]["param"]) == (400, "q")
+
+
+def test_without_an_archive_search_names_the_setting(tenant):
+    refusal = tenant.http.get("/v1/conversations?q=refund")
+    assert refusal.status_code == 400
+    assert "archive.url" in refusal.json()["error"]["message"]
+
+
+def test_last_activity_orders_a_listing_without_an_archive(tenant):
+    for id_ in "abcde":  # all at one time, as an import may give them
+        line = {"id": id_, "user": "ann", "messages": [], "created_us": 5, "updated_us": 10**15}
+        tenant.gateway.admin.post(f"{tenant.admin_path}/import", json=line).raise_for_status()
+    tied = all_pages(tenant)
+    tenant.redis.delete(f"gw:data:{{{tenant.id}}}:listing:recent:active")  # as in format 1
+    tenant.chat("U", id="b")
+    tenant.http.post("/v1/conversations/d", json={"status": "archived"})
+    expected = ["d", "b", *(id_ for id_ in tied if id_ not in "bd")]
+    assert (
+        all_pages(tenant, sort="updated")
+        == all_pages(tenant, sort="updated", user="ann")
+        == expected
+    )
+    assert all_pages(tenant, sort="updated", status="active") == expected[1:]
+
+    tenant.sdk.conversations.delete(expected[2])
+    rest = tenant.get("conversations", sort="updated", after=expected[2])["data"]
+    assert [each["id"] for each in rest] == expected[3:]
+
+    lines = tenant.gateway.cli("export", tenant.id, "--since", "2020-01-01").stdout.splitlines()
+    assert sorted(json.loads(line)["id"] for line in lines) == ["b", "d"]
+    assert "must look like" in tenant.gateway.cli("export", tenant.id, "--since", "1/2/20").stderr
+
+
+WORDS = st.lists(st.text("abZ09é환불東%_'🙂", min_size=1, max_size=25), min_size=1, max_size=8)
+
+
+@given(WORDS, st.data())
+def test_any_run_of_words_is_found_with_safe_terms(words, data):
+    start = data.draw(st.integers(0, len(words) - 1))
+    phrase = " ".join(words[start : data.draw(st.integers(start + 1, len(words)))])
+    (passage,) = passages_of(" ".join(words), "7x")
+    assert joined(terms_of(phrase.swapcase()), "7x") in passage
+    assert all(term.isalnum() and len(term) <= 84 for term in passage.split())
+    assert phrase.casefold() in snippet_of(f"{'ß ' * 200}{' '.join(words)}", phrase).casefold()
