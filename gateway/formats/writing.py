@@ -5,7 +5,7 @@ The same draft always gives the same bytes, which is what a provider's cache nee
 
 import re
 from hashlib import blake2b
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from msgspec.structs import replace
 
@@ -50,8 +50,9 @@ def with_summary(wire: Conversing, messages: list[Json], summary: str) -> list[J
 
 
 def count_pinned(messages: list[Json]) -> int:
-    is_system = ("content" in m and m.get("role") in ("system", "developer") for m in messages)
-    return next((i for i, pinned in enumerate(is_system) if not pinned), len(messages))
+    """Up to the last with text: items that only offer tools may stand among them."""
+    leading = takewhile(lambda m: m.get("role") in ("system", "developer"), messages)
+    return max((i for i, message in enumerate(leading, 1) if "content" in message), default=0)
 
 
 def with_text(wire: Conversing, message: Json, *, before: str = "", after: str = "") -> Json:

@@ -42,6 +42,7 @@ _KNOWN = (
     )
 )
 _LEAST_OUTPUT = 16
+_ENCRYPTED = "encrypted_content"
 _WITH_TOOLS = ("additional_tools", "tool_search_output")
 
 
@@ -58,8 +59,12 @@ def to_neutral(item: Json) -> list[Message]:
         return [Message("user", _parts(item.get("output")))]
     elif kind in RESULT_ITEMS:
         part = Result(item["call_id"], _parts(item.get("output")))
+    elif kind == "agent_message":  # another agent's words, in plain text unless OpenAI wrote them
+        parts = objects_in(item.get("content"))
+        said = [Text(str(p[_ENCRYPTED])) if p.get(_ENCRYPTED) else _part(p) for p in parts]
+        return [Message("user", said)]
     elif kind == "reasoning":
-        sealed = item.get("encrypted_content")
+        sealed = item.get(_ENCRYPTED)
         part = Reasoning("", str(sealed) if seals.is_seal(sealed) else "")
     elif kind in _WITH_TOOLS:  # these join the options, and a search's call is left out
         return []
