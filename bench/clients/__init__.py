@@ -1,0 +1,1 @@
+"""Real clients, unmodified, through the gateway."""
