@@ -69,7 +69,9 @@ class Rig:
         self._upstream_url = f"http://127.0.0.1:{self.direct.port}/v1"
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
-    def turnkeep(self, command: list[str] = GATEWAY, redis: RedisServer | None = None) -> Gateway:
+    def turnkeep(
+        self, command: list[str] = GATEWAY, redis: RedisServer | None = None, **sections: Any
+    ) -> Gateway:
         """A tenant for each of HISTORIES, under a dollar budget. Its key is its name."""
         config = {
             "redis": {"url": (redis or self.redis).url},
@@ -80,7 +82,9 @@ class Rig:
                 for name, history in HISTORIES.items()
             },
         }
-        return Gateway(self.folder / secrets.token_hex(4), config, command=[*PINNED, *command])
+        return Gateway(
+            self.folder / secrets.token_hex(4), config | sections, command=[*PINNED, *command]
+        )
 
     def portkey(self, folder: Path) -> Target:
         headers = {"x-portkey-provider": "openai", "x-portkey-custom-host": self._upstream_url}

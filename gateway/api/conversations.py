@@ -16,7 +16,7 @@ from gateway.core.request import decoded_id, end_user
 from gateway.core.settings import Label
 from gateway.manage.context import ContextView, next_context
 from gateway.manage.items import Items, Order
-from gateway.manage.listing import Sort, Wanted, list_page
+from gateway.manage.listing import list_page
 from gateway.manage.views import (
     ConversationView,
     Deleted,
@@ -25,6 +25,7 @@ from gateway.manage.views import (
     conversation_view,
     page_of,
 )
+from gateway.store.activity import Sort, Wanted
 from gateway.store.conversations import new_conversation_id
 
 Metadata = Annotated[

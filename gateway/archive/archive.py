@@ -17,12 +17,13 @@ import msgspec
 from gateway.archive.cooling import cool
 from gateway.archive.database import ArchiveUnavailable, Database
 from gateway.archive.registry import save_registry
-from gateway.archive.search import Query, matches
+from gateway.archive.search import Match, Query, matches
 from gateway.archive.waking import Waker
 from gateway.archive.writer import Writer
 from gateway.core.errors import StoreUnavailable
 from gateway.core.settings import Config
 from gateway.store import keys
+from gateway.store.activity import Listed, Wanted
 from gateway.store.link import Link
 
 log = logging.getLogger("gateway")
@@ -66,17 +67,10 @@ class Archive:
         self._is_closing = False
 
     async def search(
-        self,
-        tenant: str,
-        terms: list[str],
-        user_handle: str,
-        status: str | None,
-        order: str,
-        before: tuple[int, str] | None,
-        most: int,
-    ) -> list[Any]:
-        query = Query(tenant, terms, user_handle, status, order)
-        return await self.database.read(lambda c: matches(c, query, before, most), _SEARCH_S)
+        self, tenant: str, terms: list[str], wanted: Wanted, before: Listed, most: int
+    ) -> list[Match]:
+        query = Query(tenant, terms, wanted, before)
+        return await self.database.read(lambda c: matches(c, query, most), _SEARCH_S)
 
     async def backlog(self) -> Backlog:
         found = await self._link.command("GET", keys.ARCHIVE_BACKLOG)

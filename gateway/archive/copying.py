@@ -77,22 +77,25 @@ class Copier:
         self.has_erased = False
 
     async def copy(self, changes: list[Change]) -> None:
-        known = [decoded(change.fields) for change in changes]
-        placed = await self._placed(changes)
-        new = [pair for pair in zip(changes, known, strict=True) if _life(pair[0]) not in placed]
-        if new:
-            rows = [await self._new_row(*pair) for pair in new]
-            await insert_rows(self._connection, conversations, rows)
-            made = await self._placed([change for change, _ in new])
+        placed, rows = await self._placed(changes), []
+        for change in changes:
+            known = decoded(change.fields)
+            rows.append(_row(change, known))
+            if _life(change) not in placed:
+                rows[-1] |= await self._first_columns(change, known)
+        if new := [row for row in rows if "handle" in row]:
+            await insert_rows(self._connection, conversations, new)
+            placed |= await self._placed([c for c in changes if _life(c) not in placed])
         updated = []
-        for change, conversation in zip(changes, known, strict=True):
-            if place := placed.get(_life(change)):
-                counts = await self._apply(change, place, is_new=False)
-                updated.append({**self._row(change, conversation), **counts, "id": place.id})
+        for change, row in zip(changes, rows, strict=True):
+            place = placed[_life(change)]
+            if "handle" in row:
+                await self._apply(change, place._replace(messages=0, replaced=0), is_new=True)
             else:
-                place = made[_life(change)]._replace(messages=0, replaced=0)
-                await self._apply(change, place, is_new=True)
-            self._shelves.note(place.shelf_id, conversation)
+                row |= await self._apply(change, place, is_new=False)
+                row["id"] = place.id
+                updated.append(row)
+            self._shelves.note(place.shelf_id, row)
         await update_rows(self._connection, conversations, updated)
         for table, rows in self._added.items():
             await insert_rows(self._connection, table, rows)
@@ -103,23 +106,17 @@ class Copier:
         found = await self._connection.execute(_PLACED, values)
         return {(handle, life): _Placed(*rest) for handle, life, *rest in found}
 
-    async def _new_row(self, change: Change, known: Conversation) -> Row:
-        row = self._row(change, known) | new_conversation_row(self._tenant, known)
+    async def _first_columns(self, change: Change, known: Conversation) -> Row:
+        row = new_conversation_row(self._tenant, known)
         row["handle"], row["life"] = _life(change)
-        row |= {"shelf_id": await self._shelves.place(known), **dict.fromkeys(COUNTS.values(), 0)}
+        row |= {
+            "shelf_id": await self._shelves.place(known.length),
+            **dict.fromkeys(COUNTS.values(), 0),
+        }
         for verb, part, start, records in change.steps:
             if (verb, start) == (b"from", b"0"):
                 row[COUNTS[part.decode()]] = len(records)
         return row
-
-    def _row(self, change: Change, known: Conversation) -> Row:
-        packed = packed_fields(change.fields)
-        return conversation_row(known) | {
-            "user_handle": change.fields.get(b"user_handle", b"").decode(),
-            "version": int(change.fields[b"version"]),
-            "expires_ms": change.expires_ms,
-            "fields": packed if len(packed) <= SLICE else None,
-        }
 
     async def _apply(self, change: Change, place: _Placed, is_new: bool) -> Row:
         """Returns how many rows of each list there will be."""
@@ -192,6 +189,16 @@ class Copier:
             if part == "messages":
                 for terms in passages_of(readable(record)[:MOST_TEXT], label):
                     self._added[passages].append({**where, "label": label, "terms": terms})
+
+
+def _row(change: Change, known: Conversation) -> Row:
+    packed = packed_fields(change.fields)
+    return conversation_row(known) | {
+        "user_handle": change.fields.get(b"user_handle", b"").decode(),
+        "version": int(change.fields[b"version"]),
+        "expires_ms": change.expires_ms,
+        "fields": packed if len(packed) <= SLICE else None,
+    }
 
 
 def _life(change: Change) -> tuple[str, int]:

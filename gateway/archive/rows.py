@@ -30,6 +30,7 @@ def conversation_row(known: Conversation) -> Row:
         "kind": known.kind,
         "metadata": _json(known.metadata),
         "updated_at": _time(known.updated_us),
+        "created_us": known.created_us,
         "updated_us": known.updated_us,
     }
 
@@ -39,7 +40,6 @@ def new_conversation_row(tenant: str, known: Conversation) -> Row:
         "tenant_id": tenant,
         "external_id": _text(known.id),
         "created_at": _time(known.created_us),
-        "created_us": known.created_us,
     }
 
 

@@ -124,8 +124,10 @@ shelves = Table(
     Column("tenant_id", String(64)),
     Column("weight", BigInteger),
     Column("oldest_us", BigInteger),
-    Column("created_us", BigInteger),  # the latest of its conversations', as is `updated_us`
+    # The highest that any of its conversations has
+    Column("created_us", BigInteger),
     Column("updated_us", BigInteger),
+    Column("charge_nano_usd", BigInteger),
 )
 
 passages = Table(

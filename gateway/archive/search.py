@@ -1,64 +1,64 @@
 """Finds conversations by a phrase, in the order of the listings."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, func, literal, select, text
+from sqlalchemy import ColumnElement, Select, func, literal, select, text, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.archive.schema import conversations, passages, shelves
 from gateway.archive.terms import joined, label_of
+from gateway.store.activity import Listed, Wanted
+from gateway.store.codec import user_handle
 
 _MOST_TERMS = 6  # asked of the index; the whole phrase is checked on what it finds
 _MOST_SHELVES = 64  # in one query
 
 _c = conversations.c
+# Columns of a conversation, and of a shelf, which has the highest of its conversations'
+_RANKS = {"created": "created_us", "updated": "updated_us", "cost": "charge_nano_usd"}
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(NamedTuple):
     tenant: str
     terms: list[str]
-    user_handle: str
-    status: str | None
-    order: str  # created_us or updated_us
+    wanted: Wanted
+    before: Listed
 
 
-async def matches(
-    connection: AsyncConnection, query: Query, before: tuple[int, str] | None, most: int
-) -> list[Any]:
-    """Rows of `at_us`, `handle`, `life` and the first `position` that has the phrase."""
-    newest = shelves.c[query.order]
-    wanted = select(shelves.c.id, newest).where(shelves.c.tenant_id == query.tenant)
-    if before:
-        wanted = wanted.where(shelves.c.oldest_us <= before[0])
-    if query.user_handle:
-        theirs = (_c.tenant_id == query.tenant, _c.user_handle == query.user_handle)
-        wanted = wanted.where(shelves.c.id.in_(select(_c.shelf_id).where(*theirs)))
-    waiting = list(await connection.execute(wanted.order_by(newest.desc())))
+class Match(NamedTuple):
+    listed: Listed
+    position: int  # of its first message with the phrase
+
+
+async def matches(connection: AsyncConnection, query: Query, most: int) -> list[Match]:
+    highest = shelves.c[_RANKS[query.wanted.sort]]
+    wanted = select(shelves.c.id, highest).where(shelves.c.tenant_id == query.tenant)
+    if query.wanted.sort != "cost":
+        wanted = wanted.where(shelves.c.oldest_us <= query.before.rank)
+    if user := user_handle(query.wanted.user):
+        theirs = select(_c.shelf_id).where(_c.tenant_id == query.tenant, _c.user_handle == user)
+        wanted = wanted.where(shelves.c.id.in_(theirs))
+    waiting = list(await connection.execute(wanted.order_by(highest.desc())))
     if connection.dialect.name == "postgresql":
         # It has no statistics to tell that a shelf's term is rare, and would read the table.
         settings = "set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
         await connection.exec_driver_sql(f"SELECT {settings}")
 
-    found: list[Any] = []
-    step = 1
-    while waiting and (len(found) < most or waiting[0][1] >= found[-1].at_us):
+    found: list[Match] = []
+    searched, step = 0, 1
+    while waiting and (len(found) < most or waiting[0][1] >= found[-1].listed.rank):
         labels, waiting = [label_of(id_) for id_, _ in waiting[:step]], waiting[step:]
-        statement = _matches_on(connection.dialect.name, labels, query, before)
-        found += await connection.execute(statement.limit(most))
-        found = sorted(found, key=lambda row: (row.at_us, row.handle), reverse=True)[:most]
+        statement = _matches_on(connection.dialect.name, labels, query).limit(most)
+        for rank, created_us, handle, position in await connection.execute(statement):
+            found.append(Match(Listed(rank, f"{created_us:016}:{handle}"), position))
+        found, searched = sorted(found, reverse=True)[:most], searched + step
         # As many shelves as seem needed to fill the page, at the rate so far.
-        step = min(
-            _MOST_SHELVES,
-            max(step, step * (most - len(found)) // len(found)) if found else _MOST_SHELVES,
-        )
+        needed = searched * (most - len(found)) // len(found) if found else _MOST_SHELVES
+        step = min(_MOST_SHELVES, max(step, needed))
     return found
 
 
-def _matches_on(
-    dialect: str, labels: list[str], query: Query, before: tuple[int, str] | None
-) -> Select[Any, Any, Any, Any]:
+def _matches_on(dialect: str, labels: list[str], query: Query) -> Select[Any, Any, Any, Any]:
     phrase = func.replace(joined(query.terms), " ", literal(" ") + passages.c.label)
     offset = func.strpos if dialect == "postgresql" else func.instr
     hits = (
@@ -68,19 +68,19 @@ def _matches_on(
         .cte("hits")
         .prefix_with("MATERIALIZED", dialect="postgresql")
     )
-    at_us = _c[query.order]
+    order = (_c[_RANKS[query.wanted.sort]].label("sorted_by"), _c.created_us, _c.handle)
     statement = (
-        select(at_us.label("at_us"), _c.handle, _c.life, hits.c.position)
+        select(*order, hits.c.position)
         .join_from(hits, conversations, _c.id == hits.c.conversation_id)
-        .order_by(at_us.desc(), _c.handle.desc())
+        .order_by(*(column.desc() for column in order))
     )
-    if query.user_handle:
-        statement = statement.where(_c.user_handle == query.user_handle)
-    if query.status:
-        statement = statement.where(_c.status == query.status)
-    if before:
+    if query.wanted.user:
+        statement = statement.where(_c.user_handle == user_handle(query.wanted.user))
+    if query.wanted.status:
+        statement = statement.where(_c.status == query.wanted.status)
+    if (before := query.before).place:
         statement = statement.where(
-            (at_us < before[0]) | (at_us == before[0]) & (_c.handle < before[1])
+            tuple_(*order) < (before.rank, before.created_us, before.handle)
         )
     return statement
 

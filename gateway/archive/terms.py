@@ -45,8 +45,8 @@ def passages_of(text: str, label: str) -> list[str]:
     return [joined(terms[start : start + _PASSAGE], label) for start in starts]
 
 
-def snippet_of(text: str, phrase: str) -> str | None:
-    """The phrase with what surrounds it. None if it is not there."""
+def snippet_of(text: str, phrase: str) -> tuple[str, tuple[int, int]] | None:
+    """The phrase with what surrounds it, and where in that it lies. None if it is not there."""
     if joined(terms_of(phrase)) not in joined(terms_of(text)):
         return None
     folded, letters = _folded(text), "".join(_folded(phrase).split())
@@ -58,8 +58,11 @@ def snippet_of(text: str, phrase: str) -> str | None:
             bisect_left(range(len(text)), at, key=lambda end: len(_folded(text[:end])))
             for at in (start, stop)
         )
-    start, stop = max(0, start - _SNIPPET_SIDE), stop + _SNIPPET_SIDE
-    return "…" * (start > 0) + " ".join(text[start:stop].split()) + "…" * (stop < len(text))
+    first, last = max(0, start - _SNIPPET_SIDE), stop + _SNIPPET_SIDE
+    spans = (text[first:start].lstrip(), text[start:stop], text[stop:last].rstrip())
+    before, found, after = (re.sub(r"\s+", " ", span) for span in spans)
+    before, after = "…" * (first > 0) + before, after + "…" * (last < len(text))
+    return before + found + after, (len(before), len(before) + len(found))
 
 
 def _folded(text: str) -> str:

@@ -1,22 +1,24 @@
-"""Conversations by their last activity.
+"""Conversations in other orders than that of their age.
 
-A tenant has a listing in that order. An end user's conversations are sorted when asked for.
+A tenant has a listing by last activity. Any other order is found by going through a listing.
 """
 
 from collections.abc import AsyncIterator
 from heapq import nlargest
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gateway.core.conversation import Status, handle_of
 from gateway.core.errors import invalid
 from gateway.store.codec import user_handle
 from gateway.store.link import Link
 
+Sort = Literal["created", "updated", "cost"]
+
 _STATUSES: list[Status] = ["active", "archived"]
 
 
 class Listed(NamedTuple):
-    updated_us: int
+    rank: int  # what it is sorted by: microseconds, or the nano-dollars charged
     place: str  # in the listings: its created_us and its handle
 
     @property
@@ -28,46 +30,49 @@ class Listed(NamedTuple):
         return int(self.place.partition(":")[0])
 
 
-FIRST = Listed(2**53, "")
+class Wanted(NamedTuple):
+    user: str
+    status: Status | None
+    sort: Sort
+
+
+FIRST = Listed(2**63 - 1, "")
 
 
 class Activity:
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    async def cursor(self, tenant: str, after: str) -> Listed:
-        if not (found := await self._link.run("times_of", tenant, handle_of(after))):
+    async def cursor(self, tenant: str, after: str, sort: Sort) -> Listed:
+        if not after:
+            return FIRST
+        if not (found := await self._link.run("rank", tenant, handle_of(after), sort)):
             raise invalid("after", f"no conversation {after!r} was found")
-        return Listed(int(found[1]), found[0].decode())
+        return _listed(found)[0]
 
-    async def latest(
-        self, tenant: str, most: int, before: Listed, user: str, status: Status | None
-    ) -> list[Listed]:
+    async def first(self, tenant: str, most: int, before: Listed, wanted: Wanted) -> list[Listed]:
         found: list[Listed] = []
-        if user:
-            async for page in self.pages(tenant, user, status):
+        if wanted.user or wanted.sort != "updated":
+            async for page in self.pages(tenant, wanted):
                 found = nlargest(most, [*found, *(each for each in page if each < before)])
             return found
-        for each in [status] if status else _STATUSES:
-            while (flat := await self._link.run("recent", tenant, each, most, *before)) is None:
-                async for _ in self.pages(tenant, "", each):
+        for status in [wanted.status] if wanted.status else _STATUSES:
+            while (flat := await self._link.run("recent", tenant, status, most, *before)) is None:
+                async for _ in self.pages(tenant, wanted._replace(status=status)):
                     pass  # once, for conversations of format 1
             found += _listed(flat)
         return nlargest(most, found)
 
-    async def pages(
-        self, tenant: str, user: str, status: Status | None = None
-    ) -> AsyncIterator[list[Listed]]:
+    async def pages(self, tenant: str, wanted: Wanted) -> AsyncIterator[list[Listed]]:
         """All of them, in no useful order."""
-        for each in [status] if status else _STATUSES:
+        owner = user_handle(wanted.user) or "all"
+        for status in [wanted.status] if wanted.status else _STATUSES:
             after = b""
-            while flat := await self._link.run(
-                "activity", tenant, user_handle(user) or "all", each, after
-            ):
+            while flat := await self._link.run("ranks", tenant, owner, status, wanted.sort, after):
                 after = flat[-2]
                 yield _listed(flat)
 
 
 def _listed(flat: list[bytes]) -> list[Listed]:
     pairs = zip(flat[::2], flat[1::2], strict=True)
-    return [Listed(int(float(at)), place.decode()) for place, at in pairs if at != b"-1"]
+    return [Listed(int(float(rank)), place.decode()) for place, rank in pairs if rank != b"-1"]

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 import msgspec
 
 from gateway.core.conversation import Conversation, handle_of
+from gateway.core.errors import conflict
 from gateway.store.codec import Placed, encode_fields, encode_response
 from gateway.store.conversations import drop_replies
 from gateway.store.link import Link
@@ -21,6 +22,9 @@ class Imports:
     @asynccontextmanager
     async def staging(self, tenant: str) -> AsyncIterator[Staging]:
         staging = Staging(self._link, tenant)
+        staging.began_us = int(
+            (await self._link.run("read", tenant, staging.handle, "messages", 0, 0))[0]
+        )
         try:
             yield staging
         finally:
@@ -58,10 +62,14 @@ class Imports:
             del fields["title"]  # so that a later turn can give it one
         flat, handle = encode_fields(**fields), handle_of(conversation.id)
         await staging.add_fields("conversation", dict(zip(flat[::2], flat[1::2], strict=True)))
-        options = (int(replace), lifetimes_ms[0], self._marker_ttl_s)
-        if not await self._link.run(
+        options = (int(replace), lifetimes_ms[0], self._marker_ttl_s, staging.began_us)
+        done = await self._link.run(
             "import_finish", tenant, staging.handle, handle, *options, *jobs
-        ):
+        )
+        if done == b"erased":
+            message = "Its tenant, end user or id was erased during the import. Nothing was stored."
+            raise conflict(message, "erased_meanwhile")
+        if not done:
             return False
         await claim_items(self._link, tenant, handle, lifetimes_ms[1])
         if replace:

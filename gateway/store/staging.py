@@ -26,6 +26,7 @@ class Staging:
         self.pieces: set[str] = set()
         self.length = self.replaced = self.tokens = self.widest = 0
         self.head = ""
+        self.began_us = 0  # by Redis's clock, for an import
 
     async def add(self, part: Part, records: Sequence[Record]) -> None:
         for start in range(0, len(records), 256):

@@ -24,7 +24,7 @@ class Archived(Tenant):
     def sql(self, statement, **values):
         return run_sql(self.url, statement, tenant=self.id, **values)
 
-    def saved(self):
+    def saved(self, timeout_s=30):
         """Wait until SQL has everything."""
         self.settle()
 
@@ -38,12 +38,12 @@ class Archived(Tenant):
                 and (not newest or state["last_entry"] == newest[0][0])
             )
 
-        eventually(is_saved, 30)
+        eventually(is_saved, timeout_s)
         return self
 
-    def chill(self):
+    def chill(self, timeout_s=30):
         """Make every conversation idle, and wait until it has left Redis."""
-        self.saved()
+        self.saved(timeout_s)
 
         def is_cold():
             if warm := self.redis.zrange(self._key("warm"), 0, -1):
@@ -51,7 +51,7 @@ class Archived(Tenant):
                 self.redis.delete("gw:registry:{all}:archive-surveyor")
             return not warm
 
-        eventually(is_cold, 30)
+        eventually(is_cold, timeout_s)
         assert self.parts_in_redis() == []
 
     def parts_in_redis(self):

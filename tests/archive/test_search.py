@@ -59,6 +59,7 @@ def test_phrases_are_found_whatever_they_hold(new_archived):
     page = tenant.get("conversations", q="환불")
     assert (page["total"], page["data"][0]["position"]) == (1, 2)
     assert page["data"][0]["snippet"] == SAID["korean"]
+    assert page["data"][0]["match"] == [2, 4]
     tenant.chill()
     assert tenant.get("conversations", q="환불") == page
 
@@ -68,7 +69,14 @@ def test_search_pages_and_filters_in_the_order_of_the_listing(archived):
         times = {"created_us": 10**15 + n * 5 % 12 // 2, "updated_us": 2 * 10**15 + n * 7 % 12}
         texts = ["needle" if n % 4 else "hay", *["x"] * (5000 if n in (1, 2, 6, 7) else 0)]
         status = ("active", "archived")[n % 3 == 0]
-        archived.put(str(n), texts, user=("ann", "bob")[n % 2], status=status, **times)
+        archived.put(
+            str(n),
+            texts,
+            user=("ann", "bob")[n % 2],
+            status=status,
+            cost_nano_usd=n * 5 % 7,
+            **times,
+        )
     archived.saved()
     assert archived.sql("SELECT COUNT(*) FROM archive_shelves WHERE tenant_id = :tenant")[0][0] > 1
     for filters in (
@@ -76,6 +84,7 @@ def test_search_pages_and_filters_in_the_order_of_the_listing(archived):
         {"user": "ann"},
         {"status": "archived"},
         {"sort": "updated", "user": "bob"},
+        {"sort": "cost"},
     ):
         listed = [each["id"] for each in archived.get("conversations", **filters)["data"]]
         assert all_pages(archived, q="needle", **filters) == [n for n in listed if int(n) % 4]
@@ -128,6 +137,15 @@ def test_last_activity_orders_a_listing_without_an_archive(tenant):
     assert "must look like" in tenant.gateway.cli("export", tenant.id, "--since", "1/2/20").stderr
 
 
+def test_the_costliest_come_first_unless_cost_is_hidden(tenant):
+    for id_, nano in {"a": 5, "b": 900, "c": 0, "d": 70, "e": 70}.items():
+        line = {"id": id_, "messages": [], "cost_nano_usd": nano}
+        tenant.gateway.admin.post(f"{tenant.admin_path}/import", json=line).raise_for_status()
+    assert all_pages(tenant, sort="cost") == ["b", "e", "d", "a", "c"]
+    tenant.change(show_cost=False)
+    assert tenant.http.get("/v1/conversations?sort=cost").json()["error"]["param"] == "sort"
+
+
 WORDS = st.lists(st.text("abZ09é환불東%_'🙂", min_size=1, max_size=25), min_size=1, max_size=8)
 
 
@@ -138,4 +156,5 @@ def test_any_run_of_words_is_found_with_safe_terms(words, data):
     (passage,) = passages_of(" ".join(words), "7x")
     assert joined(terms_of(phrase.swapcase()), "7x") in passage
     assert all(term.isalnum() and len(term) <= 84 for term in passage.split())
-    assert phrase.casefold() in snippet_of(f"{'ß ' * 200}{' '.join(words)}", phrase).casefold()
+    snippet, (start, stop) = snippet_of(f"{'ß ' * 200}{' '.join(words)}", phrase)
+    assert snippet[start:stop].casefold().replace(" ", "") == phrase.casefold().replace(" ", "")

@@ -1,10 +1,13 @@
 #!lua flags=allow-oom
 -- Gives an imported conversation its own handle, all at once. Returns 0 if that is taken.
 -- ARGV: the passing handle, the handle, '1' to replace, its lifetime in milliseconds, the erasure
--- marker's seconds, then the jobs to queue.
+-- marker's seconds, when the import began, then the jobs to queue.
 --include jobs
 --include conversations
 local passing, handle = ARGV[1], ARGV[2]
+if erased_after(ARGV[6], handle, read_fields(passing, 'user_handle').user_handle or '') then
+  return 'erased'
+end
 if call('EXISTS', key('conversation', handle)) == 1 then
   if ARGV[3] ~= '1' then return 0 end
   erase_conversation(handle, ARGV[5])
@@ -17,5 +20,5 @@ unlist(place, stored.user_handle)
 enlist(place, stored.user_handle, stored.status)
 set_lifetime(handle, place, stored.user_handle, tonumber(ARGV[4]))
 changed(handle)
-for i = 6, #ARGV do enqueue(ARGV[i]) end
+for i = 7, #ARGV do enqueue(ARGV[i]) end
 return 1

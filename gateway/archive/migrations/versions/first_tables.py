@@ -114,7 +114,7 @@ def _own_tables() -> None:
         "archive_shelves",
         _id(),
         *_required(String(64), "tenant_id"),
-        *_required(BigInteger, "weight oldest_us created_us updated_us"),
+        *_required(BigInteger, "weight oldest_us created_us updated_us charge_nano_usd"),
     )
     _index("archive_shelves", "tenant_id id")
     _table(

@@ -11,11 +11,7 @@ if stored.life == life then
   local is_behind = cold(handle, 'fields') > 0 and tonumber(stored.version) < tonumber(ARGV[3])
   if not is_behind then return 'present' end
 else
-  local markers = call('MGET', key('erased', 'tenant', 'all'), key('erased', 'user', user),
-    key('erased', 'conversation', handle))
-  for i = 1, 3 do
-    if markers[i] and tonumber(string.match(markers[i], '%d+')) > tonumber(life) then return 'gone' end
-  end
+  if erased_after(life, handle, user) then return 'gone' end
   if expires_ms > 0 and expires_ms <= now_ms then return 'gone' end
   if stored.created_us then return 'taken' end
 end

@@ -13,6 +13,14 @@ local function sort_key(handle, created_us)
   return string.format('%016d', created_us) .. ':' .. handle
 end
 
+-- What it can be sorted by, as text. `cost` is what its tenant is charged.
+local function ranks_of(handle)
+  local stored = read_fields(handle, 'created_us', 'updated_us', 'cost_nano_usd', 'margin_nano_usd')
+  return stored.created_us and {place = sort_key(handle, stored.created_us),
+    created = stored.created_us, updated = stored.updated_us or '0',
+    cost = whole((stored.cost_nano_usd or 0) + (stored.margin_nano_usd or 0))}
+end
+
 -- The `recent` listing is by last activity. It may lack conversations of format 1.
 local function mark_updated(handle, place, status)
   call('HSET', key('conversation', handle), 'updated_us', whole(now_us))
@@ -112,15 +120,21 @@ local function mark_erased(kind, owner, ttl_s, place)
   gone(kind, owner)
 end
 
+local function erased_after(at_us, handle, user_handle)
+  for _, marker in ipairs(call('MGET', key('erased', 'tenant', 'all'),
+    key('erased', 'user', user_handle), key('erased', 'conversation', handle))) do
+    if marker and tonumber(string.match(marker, '%d+')) > tonumber(at_us) then return true end
+  end
+end
+
 local function erase_conversation(handle, marker_ttl_s)
-  local stored = read_fields(handle, 'created_us', 'updated_us', 'user_handle')
-  local place = stored.created_us and sort_key(handle, stored.created_us)
-  if place then unlist(place, stored.user_handle) end
+  local ranks = ranks_of(handle)
+  if ranks then unlist(ranks.place, read_fields(handle, 'user_handle').user_handle) end
   local found = call('EXISTS', key('conversation', handle), key('messages', handle)) > 0
   for _, part in ipairs(PARTS) do call('UNLINK', key(part, handle)) end
   drop_cached_replies(handle)
   mark_erased('conversation', handle, marker_ttl_s,
-    place and place .. ' ' .. (stored.updated_us or 0) or '')
+    ranks and table.concat({ranks.place, ranks.updated, ranks.cost}, ' ') or '')
   return found
 end
 

@@ -1,0 +1,1 @@
+"""What the archive costs and gives, each as a ratio within one run."""
