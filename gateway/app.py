@@ -18,7 +18,17 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import ASGIApp
 
-from gateway.api import admin, conversations, dashboard, health, models, responses, turns, usage
+from gateway.api import (
+    admin,
+    conversations,
+    dashboard,
+    health,
+    models,
+    responses,
+    transcript,
+    turns,
+    usage,
+)
 from gateway.api.auth import as_admin, as_admin_for_tenant, as_tenant
 from gateway.api.errors import error_response
 from gateway.api.http import GatewayRequest, JsonResponse, with_raw_paths
@@ -43,7 +53,7 @@ class Boot(msgspec.Struct):
 
 
 def create_app(boot: Boot) -> Litestar:
-    tenant_data = [*conversations.HANDLERS, *usage.HANDLERS]
+    tenant_data = [*conversations.HANDLERS, *transcript.HANDLERS, *usage.HANDLERS]
     routers = [
         Router(
             "/v1",
