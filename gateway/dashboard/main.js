@@ -3,23 +3,28 @@
 import { conversationView } from "./conversations/conversation.js";
 import { conversationsView } from "./conversations/conversations.js";
 import { header } from "./shell/header.js";
-import { currentRoute, reload } from "./shell/route.js";
+import { leavePlace, returnToPlace, watchPlace } from "./shell/place.js";
+import { currentRoute, link, reload } from "./shell/route.js";
 import { isAdmin, session } from "./shell/session.js";
-import { signInView } from "./shell/sign-in.js";
+import { otherTenantView, signInView } from "./shell/sign-in.js";
 import { applyTheme } from "./shell/theme.js";
 import { settingsView } from "./tenants/settings.js";
 import { tenantsView } from "./tenants/tenants.js";
 import { spendView } from "./usage/spend.js";
 import { fill } from "./widgets/dom.js";
-import { button, empty, heading, problem } from "./widgets/widgets.js";
+import { button, empty, heading, loaded, problem } from "./widgets/widgets.js";
 
-const VIEWS = {
-  "sign-in": signInView,
-  tenants: tenantsView,
+const TENANT_VIEWS = {
   spend: spendView,
   conversations: conversationsView,
   conversation: conversationView,
   settings: settingsView,
+};
+const VIEWS = {
+  "sign-in": signInView,
+  "other-tenant": otherTenantView,
+  tenants: tenantsView,
+  ...TENANT_VIEWS,
 };
 
 const main = document.querySelector("main");
@@ -30,13 +35,20 @@ function allowed({ view, params }) {
   if (!session()) return { view: "sign-in", params: {} };
   const tenant = session().tenant ?? params.tenant;
   if (!tenant) return { view: "tenants", params };
-  const views = ["conversations", "conversation", isAdmin() && "settings"];
-  return { view: views.includes(view) ? view : "spend", params: { ...params, tenant } };
+  if ((params.tenant ?? tenant) !== tenant) {
+    return { view: "other-tenant", params: { tenant, named: params.tenant } };
+  }
+  const isOpen = Object.hasOwn(TENANT_VIEWS, view) && (view !== "settings" || isAdmin());
+  const route = { view: isOpen ? view : "spend", params: { tenant, ...params } };
+  // An address that is passed on must say whose data it means.
+  if (!params.tenant) history.replaceState(history.state, "", link(route.view, route.params));
+  return route;
 }
 
 async function show() {
   const route = (newestRoute = allowed(currentRoute()));
-  document.querySelector("dialog")?.close();
+  leavePlace();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.remove();
   fill(document.querySelector("header"), header(route));
   main.ariaBusy = "true";
   const content = await VIEWS[route.view](route.params).catch(failure);
@@ -44,8 +56,8 @@ async function show() {
   fill(main, content).ariaBusy = null;
   const title = main.querySelector("h1");
   document.title = `${title.textContent} · Turnkeep`;
-  (main.querySelector("[autofocus]") ?? title).focus({ preventScroll: true });
-  scrollTo(0, 0);
+  (main.querySelector("[autofocus], .target") ?? title).focus({ preventScroll: true });
+  await returnToPlace(loaded(main));
 }
 
 function failure(error) {
@@ -56,5 +68,6 @@ function failure(error) {
 }
 
 applyTheme();
+watchPlace();
 addEventListener("hashchange", show);
 show();

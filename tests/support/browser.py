@@ -6,8 +6,15 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import sync_playwright
 
+from tests.support.provider import Plan, chat_usage
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 740}
+ONE_DOLLAR = Plan(usage=chat_usage(250_000, 50_000))
+
+
+def rows(place):
+    return place.locator("tbody tr")
 
 
 @contextmanager
@@ -25,6 +32,7 @@ class Dashboard:
         self.url = f"{gateway.url}/dashboard"
         self.context = browser.new_context(**{"viewport": DESKTOP} | options)
         self.page = page = self.context.new_page()
+        self.dialog, self.notice = page.get_by_role("dialog"), page.get_by_role("status")
         self.faults, self.requests = [], []
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("request", lambda request: self.requests.append(request.url))
@@ -51,6 +59,9 @@ class Dashboard:
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
+
+    def confirm(self, name):
+        self.dialog.get_by_role("button", name=name, exact=True).click()
 
     def card(self, name):
         return self.page.get_by_role("region", name=name, exact=True)

@@ -5,7 +5,7 @@ import { fill, h } from "../widgets/dom.js";
 import { count, plural } from "../widgets/format.js";
 import { field, form } from "../widgets/forms.js";
 import { badge, card, note } from "../widgets/widgets.js";
-import { longText, textOf } from "./message.js";
+import { longText } from "./message.js";
 
 /** Where the next turn would begin, and how many earlier messages its summary would cover. */
 export function reachOf({ cut, tokens }) {
@@ -39,7 +39,7 @@ export function questionCard(path) {
   const answer = h("div", { "aria-live": "polite" });
   async function preview({ question }) {
     const { tokens, messages } = await get(`${path}/context`, { question });
-    const asked = longText(textOf(messages.at(-1)));
+    const asked = longText(messages.at(-1).content);
     fill(answer, tokens.recalled
       ? [note(`Recall adds ${plural(tokens.recalled, "token")}:`), asked]
       : note("Nothing would be recalled: either recall is off, or no earlier message matches."));

@@ -4,11 +4,14 @@ import { get, tenantPath } from "../shell/api.js";
 import { h } from "../widgets/dom.js";
 import { count, moment, usd } from "../widgets/format.js";
 import { hasCost } from "../widgets/measure.js";
-import { card, facts, heading, later, note } from "../widgets/widgets.js";
+import { card, facts, heading, note } from "../widgets/widgets.js";
+import { conversationActions } from "./actions.js";
 import { contextCard, questionCard, reachOf } from "./context.js";
-import { replacedCard, transcript } from "./transcript.js";
+import { summaryCallsCard } from "./summary-calls.js";
+import { replacedCard, transcriptCard } from "./transcript.js";
 
-export async function conversationView({ tenant, id }) {
+export async function conversationView(params) {
+  const { tenant, id } = params;
   if (!id) throw new Error("The address names no conversation.");
   const path = tenantPath(tenant, "conversations", id);
   // The transcript is worth reading even if there can be no next turn.
@@ -21,16 +24,19 @@ export async function conversationView({ tenant, id }) {
   const metadata = Object.entries(conversation.metadata).map(([name, value]) =>
     [name, typeof value === "string" ? value : JSON.stringify(value)]);
   return [
-    heading(conversation.title || "Untitled", id),
+    heading(conversation.title || "Untitled", id, conversationActions(path, conversation)),
+    conversation.status === "archived" && h("p.caveat", "Archived: new turns are refused."),
     hasNextTurn
       ? contextCard(conversation, context)
       : card({ title: "What the model sees next" }, note(context.message)),
     h("div.with-aside",
-      card({ title: "Transcript" }, later(transcript(path, conversation, reach))),
       h("aside",
+        hasNextTurn && reach.cut > 0 && questionCard(path),
         card({ title: "Details" }, details(conversation)),
         metadata.length > 0 && card({ title: "Metadata" }, facts(metadata)),
-        hasNextTurn && reach.cut > 0 && questionCard(path),
+        (conversation.summary || context.strategy === "summary") && summaryCallsCard(conversation)),
+      h("div.later",
+        await transcriptCard(path, conversation, reach, params),
         conversation.replaced_count > 0 && replacedCard(path))),
   ];
 }

@@ -5,10 +5,11 @@ import { go, link } from "../shell/route.js";
 import { h } from "../widgets/dom.js";
 import { firstCall } from "../widgets/first-call.js";
 import { compact, count, moment, plural, usd } from "../widgets/format.js";
-import { field, inlineForm } from "../widgets/forms.js";
+import { choice, field, inlineForm } from "../widgets/forms.js";
 import { hasCost } from "../widgets/measure.js";
 import { pagedTable } from "../widgets/table.js";
 import { badge, clipped, empty, heading, muted, note } from "../widgets/widgets.js";
+import { eraseUserButton } from "./actions.js";
 
 export async function conversationsView({ tenant, user, status }) {
   const fetchPage = (after) =>
@@ -17,22 +18,20 @@ export async function conversationsView({ tenant, user, status }) {
   const nothing = user || status
     ? empty("No conversation matches", note("An end user's id must match exactly."))
     : firstCall("No conversations yet");
+  const list = () => pagedTable("pages", columns(tenant, hasCost(page.data[0])), page, fetchPage);
   return [
-    heading("Conversations", `${plural(page.total, "conversation")}, newest first.`),
+    heading("Conversations", `${plural(page.total, "conversation")}, newest first.`,
+      user && eraseUserButton(tenant, user)),
     filters(tenant, user, status),
-    page.data.length
-      ? h("section.card", pagedTable(columns(tenant, hasCost(page.data[0])), page, fetchPage))
-      : nothing,
+    page.data.length ? h("section.card", await list()) : nothing,
   ];
 }
 
 function filters(tenant, user, status) {
-  const option = ([value, label]) => h("option", { value, selected: value === status }, label);
-  const statuses = Object.entries({ "": "Any", active: "Active", archived: "Archived" });
   return h("div.range",
     inlineForm("Filter", (values) => go("conversations", { tenant, ...values }),
       field("End user", { name: "user", type: "search", value: user }),
-      h("label.field", h("span", "Status"), h("select", { name: "status" }, statuses.map(option)))),
+      choice("Status", "status", { "": "Any", active: "Active", archived: "Archived" }, status)),
     inlineForm("Open", ({ id }) => go("conversation", { tenant, id }),
       field("Conversation id", { name: "id", required: true })));
 }

@@ -1,15 +1,11 @@
-// One message of a transcript.
+// One message of a transcript, from the parts that the API reads out of any format.
 
 import { fill, h } from "../widgets/dom.js";
-import { callUsd, moment, plural } from "../widgets/format.js";
-import { badge, button, muted } from "../widgets/widgets.js";
+import { callUsd, moment, percent, plural } from "../widgets/format.js";
+import { badge, button, marked, muted } from "../widgets/widgets.js";
 
 const FOLDED_LENGTH = 1200;
-
-const partsOf = ({ content }) => (Array.isArray(content) ? content : [{ text: content }]);
-
-/** The text of a message in either API's shape. */
-export const textOf = (message) => partsOf(message).map((part) => part?.text ?? "").join("\n");
+const ATTACHMENTS = { image: "Image", file: "File" }; // named, never loaded
 
 export function longText(text) {
   const element = h("div.text", { dir: "auto" }, text.slice(0, FOLDED_LENGTH));
@@ -19,28 +15,68 @@ export function longText(text) {
   return element;
 }
 
-/** A message behind the cut has a `fate`: a badge that says what became of it. */
-export function message(stored, fate) {
-  // Images and files are named, never loaded.
-  const attachments = partsOf(stored.message).filter((part) => part?.type && !("text" in part));
-  const figures = [
-    stored.model,
-    plural(stored.tokens, "token"),
-    stored.cost_nano_usd > 0 && callUsd(stored.cost_usd),
-    moment(stored.created_at),
-  ];
-  return h(fate ? "article.message.behind" : "article.message", { "data-role": stored.role },
+/**
+ * `fate` is a badge that says what became of a message behind the cut, `linkTo(position)` gives
+ * a message's address, `whole(position)` fetches it unclipped, and `phrase` is marked.
+ */
+export function message(entry, { fate, linkTo, whole, phrase }) {
+  const { position, role, parts } = entry;
+  const body = h("div.parts");
+  const showAll = async () => showParts((await whole(position)).parts);
+  function showParts(shown) {
+    fill(body, shown.map((each) => part(each, { linkTo, phrase, showAll })));
+  }
+  if (parts.length) showParts(parts);
+  else fill(body, muted(entry.deleted ? "Deleted" : "Empty"));
+  const number = `#${position + 1}`;
+  const attributes = { "data-role": role, id: linkTo && `message-${position + 1}` };
+  return h(fate ? "article.message.behind" : "article.message", attributes,
     h("div.byline",
-      h("strong", stored.role),
-      muted(`#${stored.position + 1}`),
+      h("strong", role),
+      linkTo && h("a", { href: linkTo(position), title: "A link to this message" }, number),
       fate,
-      stored.status === "incomplete" && badge("incomplete", "bad"),
-      attachments.map((part) => badge(String(part.type))),
-      h("span.figures", figures.filter(Boolean).join(" · "))),
-    stored.text ? longText(stored.text) : muted("No text"));
+      entry.status === "incomplete" && badge("incomplete", "bad"),
+      h("span.figures", figuresOf(entry))),
+    body);
+}
+
+function figuresOf({ model, tokens, prompt_tokens, cached_tokens, cost_usd, created_at }) {
+  return [
+    model,
+    plural(tokens, "token"),
+    prompt_tokens > 0 && `${percent(cached_tokens / prompt_tokens)} of its prompt cached`,
+    Number(cost_usd) > 0 && callUsd(cost_usd),
+    created_at > 0 && moment(created_at),
+  ].filter(Boolean).join(" · ");
+}
+
+function part(shown, { linkTo, phrase, showAll }) {
+  const { type, name, text = "", is_clipped } = shown;
+  if (type in ATTACHMENTS) return h("div", badge([ATTACHMENTS[type], name && `: ${name}`]));
+  const words = text && h("div.text", { dir: "auto" },
+    marked(text, phrase), is_clipped && ["… ", button("Show all", showAll, "link")]);
+  if (type === "text") return words;
+  return h(`div.step.${type}`, h("div.step-name", titleOf(shown, linkTo)), words);
+}
+
+function titleOf({ type, name, text, call_id, call_position, is_error }, linkTo) {
+  const id = call_id && muted(call_id);
+  if (type === "refusal") return badge("Refusal", "bad");
+  if (type === "reasoning") return ["Reasoning", !text && muted("not readable")];
+  if (type === "call") return [h("span", "Calls ", h("code", name)), id];
+  if (type === "item") return [h("code", name), id];
+  const call = call_position !== undefined && linkTo &&
+    h("a", { href: linkTo(call_position) }, `called in #${call_position + 1}`);
+  return [
+    h("span", name ? ["Result of ", h("code", name)] : "Result"),
+    call,
+    id,
+    is_error && badge("error", "bad"),
+  ];
 }
 
 /** Text that the model gets besides the transcript: a pinned message or the summary. */
-export function insert(label, text) {
-  return h("article.message.insert", h("div.byline", h("strong", label)), longText(text));
+export function insert(label, text, action) {
+  return h("article.message.insert",
+    h("div.byline", h("strong", label), action && h("span.figures", action)), longText(text));
 }

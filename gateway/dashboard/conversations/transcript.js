@@ -1,52 +1,150 @@
-// The messages around the cut, with more to load in both directions.
+// A stretch of messages, which opens at the cut or at a linked message and grows both ways.
 
 import { get } from "../shell/api.js";
+import { remember, remembered } from "../shell/place.js";
+import { go, link } from "../shell/route.js";
 import { h } from "../widgets/dom.js";
-import { plural } from "../widgets/format.js";
-import { badge, card, empty, later, moreButton } from "../widgets/widgets.js";
-import { insert, message, textOf } from "./message.js";
+import { count, plural } from "../widgets/format.js";
+import { field, inlineForm } from "../widgets/forms.js";
+import { hasCost } from "../widgets/measure.js";
+import { badge, button, card, empty, later, moreButton, notify } from "../widgets/widgets.js";
+import { insert, message } from "./message.js";
 
 const PAGE = 50;
-const SHOWN_BEFORE_CUT = 2;
+const SHOWN_BEFORE = 2;
+const FIRST_REPLACED = 4;
 
-/** The next turn sends the messages from `cut` on, and a summary of the first `summarised`. */
-export async function transcript(path, { pinned, summary, message_count }, { cut, summarised }) {
-  const fateOf = ({ position }) =>
-    position < summarised ? badge("in the summary", "info") : badge("not sent", "warn");
-  const [behind, sent] = await Promise.all([
-    cut > 0 && run(path, { start: cut - 1, order: "desc", limit: SHOWN_BEFORE_CUT }, fateOf),
-    run(path, { start: cut }),
-  ]);
-  const summaryLabel = summarised
+/**
+ * The next turn sends the messages from `reach.cut` on, and a summary of the first
+ * `reach.summarised`. The address's `message` counts from 1, as the page does.
+ */
+export async function transcriptCard(path, conversation, reach, params) {
+  const { tenant, id, pinned, message_count: length } = conversation;
+  const address = (position) => ({ tenant, id, message: position + 1 });
+  const asked = params.message && Number(params.message) - 1;
+  const target = Number.isInteger(asked) && asked >= 0 && asked < length ? asked : undefined;
+  const options = {
+    linkTo: (position) => link("conversation", address(position)),
+    whole: (position) => get(`${path}/transcript/${position}`),
+    phrase: params.q,
+  };
+
+  async function show(entry) {
+    const { position, parts } = entry;
+    const isTarget = position === target;
+    // What was searched for may lie past the end of a clipped text.
+    const needsAll = isTarget && params.q && parts.some((part) => part.is_clipped);
+    const shown = needsAll ? await options.whole(position) : entry;
+    const element = message(shown, { ...options, fate: fateOf(entry, reach) });
+    if (isTarget) Object.assign(element, { tabIndex: -1 }).classList.add("target");
+    return [
+      position === reach.cut && atCut(path, conversation, reach),
+      element,
+      position === length - 1 && reach.cut >= length && atCut(path, conversation, reach),
+    ];
+  }
+
+  const opening = Math.max(0, Math.min(target ?? reach.cut, length - 1) - SHOWN_BEFORE);
+  const first = target === undefined ? opening : Math.min(opening, Math.max(0, length - 10));
+  return card({ title: "Transcript" },
+    length > 0 && jumps(path, conversation, reach, address),
+    params.message && target === undefined && h("p.caveat",
+      `There is no message #${params.message}: the conversation has ${count(length)}.`),
+    pinned.map((each) => insert(`Pinned ${each.role} message, always sent`, textOf(each))),
+    length ? await stretch(path, length, first, show) : empty("No messages yet"));
+}
+
+const textOf = ({ content }) =>
+  Array.isArray(content) ? content.map((part) => part?.text ?? "").join("\n") : content ?? "";
+
+function fateOf({ position, deleted }, { cut, summarised }) {
+  if (position >= cut || deleted) return null;
+  return position < summarised ? badge("in the summary", "info") : badge("not sent", "warn");
+}
+
+function atCut(path, conversation, { cut, summarised }) {
+  const label = summarised
     ? `Summary of the first ${plural(summarised, "message")}`
     : "An earlier summary, no longer sent";
   return [
-    pinned.map((each) => insert(`Pinned ${each.role} message, always sent`, textOf(each))),
-    behind,
     cut > 0 && h("div.cut", "The cut: earlier messages are not sent"),
-    summary && insert(summaryLabel, summary),
-    message_count ? sent : empty("No messages yet"),
+    conversation.summary && insert(label, conversation.summary),
+  ];
+}
+
+function jumps(path, conversation, { cut }, address) {
+  const length = conversation.message_count;
+  const jump = (label, position) =>
+    button(label, () => go("conversation", address(position)), "small");
+  async function toCostliest() {
+    let best = { nano_usd: 0 };
+    for (let start = 0; start !== null; ) {
+      const found = await get(`${path}/costliest_turn`, { start });
+      if (found.nano_usd > best.nano_usd) best = found;
+      start = found.next_start;
+    }
+    if (best.nano_usd) go("conversation", address(best.position));
+    else notify("No turn of this conversation cost anything.");
+  }
+  const number = { name: "message", type: "number", min: 1, max: length, required: true };
+  return h("nav.jumps", { "aria-label": "Go to" },
+    jump("First", 0),
+    cut > 0 && jump("Cut", Math.min(cut, length - 1)),
+    hasCost(conversation) && button("Costliest", toCostliest, "small"),
+    jump("Last", length - 1),
+    inlineForm("Go", ({ message }) => go("conversation", address(message - 1)),
+      field("Message", { ...number, placeholder: `of ${count(length)}` })));
+}
+
+async function stretch(path, length, first, show) {
+  let [from, to] = remembered("stretch") ?? [first, first + PAGE];
+  if (from >= length) [from, to] = [first, first + PAGE]; // it has been rewound since
+  to = Math.min(to, length);
+
+  async function read(start, stop) {
+    const shown = [];
+    for (; start < stop; start += PAGE) {
+      const page = await get(`${path}/transcript`, { start, limit: Math.min(PAGE, stop - start) });
+      shown.push(await Promise.all(page.data.map(show)));
+    }
+    return shown.flat(Infinity).filter(Boolean);
+  }
+  async function addEarlier() {
+    const start = Math.max(0, from - PAGE);
+    const added = await read(start, from);
+    const mark = list.firstChild;
+    const before = mark.getBoundingClientRect().top;
+    list.prepend(...added);
+    // After the button may have gone, and before the browser paints.
+    requestAnimationFrame(() => scrollBy(0, mark.getBoundingClientRect().top - before));
+    remember("stretch", [(from = start), to]);
+    return from > 0;
+  }
+  async function addLater() {
+    const stop = Math.min(length, to + PAGE);
+    list.append(...(await read(to, stop)));
+    remember("stretch", [from, (to = stop)]);
+    return to < length;
+  }
+
+  const list = h("div.messages", await read(from, to));
+  return [
+    h("div.edge", from > 0 && moreButton("Show earlier messages", addEarlier)),
+    list,
+    h("div.edge", to < length && moreButton("Show later messages", addLater)),
   ];
 }
 
 export function replacedCard(path) {
-  return card({ title: "Replaced by edits" }, later(run(path, { replaced: true, limit: 4 })));
-}
-
-/** Messages from one place on. A run that goes backwards grows upwards. */
-async function run(path, firstQuery, fateOf) {
-  const isBackwards = firstQuery.order === "desc";
   const list = h("div.messages");
-  let query = { limit: PAGE, ...firstQuery };
-  async function addPage() {
-    const page = await get(`${path}/messages`, query);
-    const added = page.data.map((stored) => message(stored, fateOf?.(stored)));
-    if (isBackwards) list.prepend(...added.reverse());
-    else list.append(...added);
-    query = { ...query, limit: PAGE, start: page.data.at(-1)?.position + (isBackwards ? -1 : 1) };
+  const whole = (position) => get(`${path}/transcript/${position}`, { replaced: true });
+  async function addPage(limit = PAGE) {
+    const query = { replaced: true, start: list.childElementCount, limit };
+    const page = await get(`${path}/transcript`, query);
+    list.append(...page.data.map((entry) => message(entry, { whole })));
     return page.has_more;
   }
-  const label = isBackwards ? "Show earlier messages" : "Show later messages";
-  const more = (await addPage()) && moreButton(label, addPage);
-  return isBackwards ? [more, list] : [list, more];
+  const content = addPage(FIRST_REPLACED).then((hasMore) =>
+    [list, hasMore && moreButton("Show more", addPage)]);
+  return card({ title: "Replaced by edits" }, later(content));
 }

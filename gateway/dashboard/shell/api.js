@@ -25,7 +25,7 @@ export async function fetchWithKey(key, url, { method, body } = {}) {
   if (response.ok) return response;
   const refusal = await response.json().catch(() => null); // a proxy may answer in HTML
   const message = refusal?.error?.message ?? `The gateway answered ${response.status}.`;
-  throw Object.assign(new Error(message), { status: response.status });
+  throw Object.assign(new Error(), refusal?.error, { message, status: response.status });
 }
 
 async function request(url, options) {

@@ -1,8 +1,9 @@
 // The bar at the top: where you are, and where you can go.
 
 import { h } from "../widgets/dom.js";
+import { clock } from "../widgets/format.js";
 import { button } from "../widgets/widgets.js";
-import { go, link } from "./route.js";
+import { go, link, reload } from "./route.js";
 import { endSession, isAdmin, session } from "./session.js";
 import { switchTheme } from "./theme.js";
 
@@ -10,11 +11,12 @@ export function header({ view, params: { tenant } }) {
   const logo = h("img", { src: "/dashboard/shell/logo.svg", alt: "", width: 26, height: 26 });
   return [
     h("div.place",
-      h("a.brand", { href: "#", "aria-label": "Turnkeep" }, logo, h("span", "Turnkeep")),
+      h("a.brand", { href: link(""), "aria-label": "Turnkeep" }, logo, h("span", "Turnkeep")),
       session() && isAdmin() && h("a.crumb", { href: link("tenants") }, "Tenants"),
       tenant && h("span.crumb", tenant)),
     tenant && tabs(view === "conversation" ? "conversations" : view, tenant),
     h("div.actions",
+      session() && refresh(),
       button("Theme", switchTheme, "quiet"),
       session() && button("Sign out", signOut, "quiet")),
   ];
@@ -29,7 +31,16 @@ function tabs(current, tenant) {
     isAdmin() && tab("settings", "Keys and limits"));
 }
 
+/** The header is drawn as a view begins to load, so no figure is older than this. */
+function refresh() {
+  const now = new Date();
+  return [
+    h("time.note", { datetime: now.toISOString() }, `As of ${clock(now)}`),
+    button("Refresh", reload, "quiet"),
+  ];
+}
+
 function signOut() {
   endSession();
-  go("");
+  go("", { start: null, end: null });
 }

@@ -1,8 +1,8 @@
 // The address says what is shown, as in #conversation?tenant=acme&id=7, so views can be shared.
 
 export function currentRoute() {
-  const [view, query] = location.hash.slice(1).split("?");
-  return { view, params: Object.fromEntries(new URLSearchParams(query)) };
+  const [view, ...query] = location.hash.slice(1).split("?");
+  return { view, params: Object.fromEntries(new URLSearchParams(query.join("?"))) };
 }
 
 /** Empty parameters are left out. */
@@ -11,11 +11,17 @@ export function withQuery(path, params = {}) {
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
-export const link = (view, params) => withQuery(`#${view}`, params);
+/** The chosen days go along to every view, unless `params` names others. */
+export function link(view, params) {
+  const { start, end } = currentRoute().params;
+  return withQuery(`#${view}`, { ...params, ...{ start, end, ...params } });
+}
+
 export const reload = () => dispatchEvent(new Event("hashchange"));
 
 export function go(view, params) {
   const target = link(view, params);
-  if (target !== location.hash) history.pushState(null, "", target);
+  if (target === location.hash) history.replaceState(null, "");
+  else history.pushState(null, "", target);
   reload();
 }

@@ -2,10 +2,10 @@
 
 import { h } from "../widgets/dom.js";
 import { field, form } from "../widgets/forms.js";
-import { heading } from "../widgets/widgets.js";
+import { button, empty, heading } from "../widgets/widgets.js";
 import { fetchWithKey } from "./api.js";
 import { reload } from "./route.js";
-import { beginSession } from "./session.js";
+import { beginSession, endSession } from "./session.js";
 
 export async function signInView() {
   const input = { name: "key", type: "password", required: true, autofocus: true };
@@ -16,8 +16,20 @@ export async function signInView() {
     h("p.note", "The key stays in this tab until you sign out or close it."));
 }
 
-async function signIn(values) {
-  const key = values.key.trim();
+/** The same id under the reader's own tenant would be another conversation, so nothing opens. */
+export async function otherTenantView({ tenant, named }) {
+  function signInAgain() {
+    endSession();
+    reload();
+  }
+  return [
+    heading("This link is for another tenant"),
+    empty(["It names “", named, "”, and your key belongs to “", tenant, "”."],
+      button("Sign in with another key", signInAgain)),
+  ];
+}
+
+async function signIn({ key }) {
   beginSession(key, await tenantOf(key));
   reload();
 }

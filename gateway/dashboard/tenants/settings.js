@@ -30,8 +30,8 @@ function settingsForm(settings) {
     await write("PATCH", tenantPath(settings.id), {
       name: values.name,
       ...(values.models !== savedModels && { models: models.length ? models : null }),
-      show_cost: "show_cost" in values,
-      suspended: "suspended" in values,
+      show_cost: values.show_cost,
+      suspended: values.suspended,
       limits: limitsIn(values, "limits"),
       user_limits: limitsIn(values, "user_limits"),
     });

@@ -1,6 +1,7 @@
 // The admin's overview: every tenant, the biggest spender first.
 
 import { get, write } from "../shell/api.js";
+import { remember, remembered } from "../shell/place.js";
 import { go, link } from "../shell/route.js";
 import { csvButton } from "../usage/breakdown.js";
 import { rangePicker } from "../usage/range.js";
@@ -22,7 +23,8 @@ export async function tenantsView(params) {
   const range = { start: params.start, end: params.end };
   const [{ data: tenants }, report] = await Promise.all([
     get("/admin/tenants"),
-    get("/admin/usage", range),
+    get("/admin/usage", range)
+      .catch(async (refusal) => ({ ...(await get("/admin/usage")), refusal })),
   ]);
   const rows = joined(tenants, report.data);
   const summary = `${plural(tenants.length, "tenant")}. Days begin at midnight ${report.timezone}.`;
@@ -30,12 +32,14 @@ export async function tenantsView(params) {
   if (!rows.length) {
     return [top, empty("No tenants yet", note("Make one, then issue it a key to call with."))];
   }
+  const picker = rangePicker("tenants", range, report.today, report.refusal);
+  if (report.refusal) return [top, picker];
   return [
     top,
-    rangePicker("tenants", range, report.today),
+    picker,
     totalTiles(report.totals),
     card({ title: "By tenant", action: csvButton("/admin/usage", range, "tenant") },
-      searchable(rows, columns(range))),
+      await searchable(rows, columns(range))),
   ];
 }
 
@@ -47,21 +51,26 @@ function joined(tenants, usage) {
   return [...rows.values()].sort((a, b) => b.cost_usd - a.cost_usd);
 }
 
-function searchable(rows, shownColumns) {
+async function searchable(rows, shownColumns) {
   const results = h("div");
-  function search(text) {
+  async function search(text) {
     const found = rows.filter(({ tenant, settings }) =>
       `${tenant} ${settings?.name ?? ""}`.toLowerCase().includes(text.trim().toLowerCase()));
     const page = (from) => {
       const to = from + PAGE;
       return { data: found.slice(from, to), last_id: to, has_more: to < found.length };
     };
-    fill(results, found.length ? pagedTable(shownColumns, page(0), page) : empty("No match"));
+    fill(results,
+      found.length ? await pagedTable("tenants", shownColumns, page(0), page) : empty("No match"));
   }
-  search("");
+  const value = remembered("search") ?? "";
+  await search(value);
   const label = { placeholder: "Find a tenant", "aria-label": "Find a tenant" };
-  const oninput = (event) => search(event.target.value);
-  return [h("input.search", { type: "search", ...label, oninput }), results];
+  const oninput = ({ target }) => {
+    remember("search", target.value);
+    search(target.value);
+  };
+  return [h("input.search", { type: "search", ...label, value, oninput }), results];
 }
 
 function columns(range) {

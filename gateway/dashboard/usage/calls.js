@@ -13,7 +13,7 @@ const TONES = { ok: "good", cancelled: "plain", broken: "warn", failed: "bad", l
 export function callsCard(tenant) {
   const fetchPage = (after) => get(tenantPath(tenant, "usage", "calls"), { limit: 10, after });
   const list = (page) => page.data.length
-    ? pagedTable(columns(tenant, hasCost(page.data[0])), page, fetchPage)
+    ? pagedTable("calls", columns(tenant, hasCost(page.data[0])), page, fetchPage)
     : empty("No recent calls");
   return card({ title: "Recent calls" }, later(fetchPage().then(list)));
 }

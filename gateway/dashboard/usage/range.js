@@ -2,7 +2,7 @@
 
 import { go, link } from "../shell/route.js";
 import { h } from "../widgets/dom.js";
-import { field, inlineForm } from "../widgets/forms.js";
+import { field, inlineForm, showRefusal } from "../widgets/forms.js";
 
 export function addDays(day, days) {
   return new Date(Date.parse(day) + days * 86_400_000).toISOString().slice(0, 10);
@@ -10,22 +10,26 @@ export function addDays(day, days) {
 
 const firstOfMonth = (day) => `${day.slice(0, 7)}-01`;
 
-export function rangePicker(view, { tenant, start, end }, today) {
+/** `refusal` is what the API said against these days. The fields stay, to be put right. */
+export function rangePicker(view, params, today, refusal) {
+  const { start, end } = params;
   const endOfLastMonth = addDays(firstOfMonth(today), -1);
   const presets = {
-    "This month": {},
+    "This month": { start: undefined, end: undefined },
     "Last month": { start: firstOfMonth(endOfLastMonth), end: endOfLastMonth },
     "7 days": { start: addDays(today, -6), end: today },
     "30 days": { start: addDays(today, -29), end: today },
   };
   const preset = ([label, range]) => {
     const current = range.start === start && range.end === end && "true";
-    return h("a", { href: link(view, { tenant, ...range }), "aria-current": current }, label);
+    return h("a", { href: link(view, { ...params, ...range }), "aria-current": current }, label);
   };
   const date = (label, name, value) => field(label, { type: "date", name, value, required: true });
+  const days = inlineForm("Apply", (range) => go(view, { ...params, ...range }),
+    date("From", "start", start ?? firstOfMonth(end ?? today)),
+    date("To", "end", end ?? today));
+  if (refusal) showRefusal(days.firstChild, refusal);
   return h("div.range",
     h("nav.segments", { "aria-label": "Date range" }, Object.entries(presets).map(preset)),
-    inlineForm("Apply", (range) => go(view, { tenant, ...range }),
-      date("From", "start", start ?? firstOfMonth(end ?? today)),
-      date("To", "end", end ?? today)));
+    days);
 }

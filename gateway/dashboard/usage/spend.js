@@ -4,7 +4,7 @@ import { get, tenantPath } from "../shell/api.js";
 import { h } from "../widgets/dom.js";
 import { firstCall } from "../widgets/first-call.js";
 import { measureOf } from "../widgets/measure.js";
-import { card, heading, later } from "../widgets/widgets.js";
+import { card, heading } from "../widgets/widgets.js";
 import { breakdownCard, csvButton } from "./breakdown.js";
 import { budgetTiles } from "./budgets.js";
 import { callsCard } from "./calls.js";
@@ -15,13 +15,15 @@ import { totalTiles } from "./totals.js";
 export async function spendView(params) {
   const { tenant, start, end } = params;
   const path = tenantPath(tenant, "usage");
-  const month = await get(path);
-  const report = start || end ? get(path, { start, end }) : Promise.resolve(month);
+  const [month, chosen] = await Promise.all([
+    get(path),
+    (start || end) && get(path, { start, end }).catch((refusal) => ({ refusal })),
+  ]);
   return [
     heading("Usage", `Days begin at midnight ${month.timezone}.`),
     budgetTiles(month),
-    rangePicker("spend", params, month.today),
-    later(report.then((found) => overRange(path, found))),
+    rangePicker("spend", params, month.today, chosen?.refusal),
+    !chosen?.refusal && overRange(path, chosen || month),
     callsCard(tenant),
   ];
 }

@@ -24,6 +24,8 @@ export function moment(seconds) {
   return date.toLocaleString("en-US", { year, month: "short", day: "numeric", ...time });
 }
 
+export const clock = (date) => date.toLocaleTimeString("en-US", { hourCycle: "h23" });
+
 /** A billing day (2026-12-25) or month (2026-12), whatever the browser's time zone. */
 export function period(name) {
   const parts = name.length > 7 ? { day: "numeric" } : { year: "numeric" };

@@ -27,6 +27,15 @@ export const empty = (title, ...help) => h("div.empty", h("strong", title), help
 /** One line of someone's text, cut to fit its cell. */
 export const clipped = (text) => h("bdi.clipped", { title: text }, text);
 
+/** `text`, with every occurrence of `phrase` marked, whatever its case and spacing. */
+export function marked(text, phrase) {
+  const words = phrase?.split(/\s+/).filter(Boolean) ?? [];
+  if (!words.length) return text;
+  const literal = words.map((word) => word.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&")).join("\\s+");
+  return text.split(new RegExp(`(${literal})`, "iu"))
+    .map((piece, index) => (index % 2 ? h("mark", piece) : piece));
+}
+
 export function facts(pairs) {
   const pair = ([name, value]) => [h("dt", name), h("dd", value)];
   return h("dl.facts", pairs.filter(Boolean).map(pair));
@@ -61,19 +70,30 @@ export function notify(text) {
   setTimeout(() => message.remove(), 5000);
 }
 
+const arrivals = new WeakMap();
+
 /** A place that fills when its content arrives, so that one slow part holds up no other. */
 export function later(promise) {
   const place = h("div.later", { "aria-busy": "true" });
-  promise.catch(problem).then((content) => {
+  arrivals.set(place, promise.catch(problem).then((content) => {
     fill(place, content).ariaBusy = null;
-  });
+  }));
   return place;
+}
+
+/** Waits until every such place in `element` has filled. */
+export async function loaded(element) {
+  for (let place; (place = element.querySelector(".later[aria-busy]")); ) await arrivals.get(place);
 }
 
 /** A button that calls `addPage` until that reports there is no more. */
 export function moreButton(label, addPage) {
   const element = button(label, async () => {
-    if (!(await addPage())) element.remove();
+    if (await addPage()) return;
+    // The keyboard goes on from here, not from the top of the page.
+    element.parentElement.tabIndex = -1;
+    element.parentElement.focus({ preventScroll: true });
+    element.remove();
   }, "more");
   return element;
 }

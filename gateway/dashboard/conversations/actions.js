@@ -1,0 +1,56 @@
+// What support can do to a conversation or an end user's text.
+
+import { tenantPath, write } from "../shell/api.js";
+import { go, reload } from "../shell/route.js";
+import { h } from "../widgets/dom.js";
+import { plural } from "../widgets/format.js";
+import { confirmDialog, field, formDialog, textArea } from "../widgets/forms.js";
+import { button, note, notify } from "../widgets/widgets.js";
+
+async function change(path, fields, done) {
+  await write("POST", path, fields);
+  notify(done);
+  reload();
+}
+
+export function conversationActions(path, conversation) {
+  const { tenant, id, title, status, message_count } = conversation;
+  const name = () => h("strong", title || id);
+  const rename = () =>
+    formDialog("Rename", "Save", (fields) => change(path, fields, "Renamed."),
+      field("Title", { name: "title", value: title, maxlength: 256, required: true }));
+  const archive = () =>
+    formDialog("Archive this conversation?", "Archive",
+      () => change(path, { status: "archived" }, "Archived."),
+      h("p", name(), " stays readable, but new turns in it are refused until it is restored."));
+  const restore = () =>
+    formDialog("Restore this conversation?", "Restore",
+      () => change(path, { status: "active" }, "Restored."),
+      h("p", name(), " takes new turns again."));
+  async function erase() {
+    await write("DELETE", path);
+    notify("The conversation is deleted.");
+    go("conversations", { tenant });
+  }
+  const askToDelete = () =>
+    confirmDialog("Delete this conversation?", "Delete", erase,
+      name(), ` and its ${plural(message_count, "message")} are erased for good. Its spend stays.`);
+  return [
+    button("Rename", rename),
+    status === "archived" ? button("Restore", restore) : button("Archive", archive),
+    button("Delete", askToDelete, "danger"),
+  ];
+}
+
+export function eraseUserButton(tenant, user) {
+  async function erase() {
+    const { conversations } = await write("DELETE", tenantPath(tenant, "users", user));
+    notify(`Erased, with ${plural(conversations, "conversation")}.`);
+    reload();
+  }
+  const ask = () =>
+    confirmDialog("Erase this end user?", "Erase", erase,
+      "Every conversation and memory of ", h("strong", user),
+      " is erased for good. Their spend stays in the counters, under their id.");
+  return button("Erase end user", ask, "danger");
+}

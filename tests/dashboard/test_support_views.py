@@ -1,0 +1,56 @@
+"""Finding and changing conversations, and looking after an end user, in headless Chromium."""
+
+from playwright.sync_api import expect
+
+from tests.support.browser import rows
+from tests.support.tenant import U
+
+
+def test_long_lists_come_in_pages_and_can_be_filtered(visit, tenant):
+    for number in range(27):
+        items = [U(f"U{n}") for n in range(60)] if number == 0 else []
+        created = {"id": f"c{number}", "user": f"u{number % 9}", "items": items}
+        tenant.http.post("/v1/conversations", json=created).raise_for_status()
+    tenant.http.post("/v1/conversations/c0", json={"status": "archived"}).raise_for_status()
+    tab = visit(tenant.key)
+    tab.open("conversations")
+    expect(rows(tab.page)).to_have_count(25)
+    tab.button("Show more").click()
+    expect(rows(tab.page)).to_have_count(27)
+    rows(tab.page).last.get_by_role("link").first.click()
+    expect(tab.card("Transcript")).to_be_visible()
+    tab.page.go_back()
+    expect(rows(tab.page)).to_have_count(27)
+    expect(rows(tab.page).last).to_be_in_viewport()
+    tab.page.get_by_role("link", name="u0").first.click()
+    expect(rows(tab.page)).to_contain_text(["c18", "c9", "c0"])
+    tab.page.get_by_label("Status").select_option("archived")
+    tab.button("Filter").click()
+    expect(rows(tab.page)).to_have_count(1)
+    tab.page.get_by_label("Conversation id").fill(" c0 ")
+    tab.button("Open").click()
+    tab.button("Show later messages").click()
+    expect(tab.page.locator(".message .text")).to_have_text([f"U{n}" for n in range(60)])
+
+
+def test_rename_archive_restore_and_delete(visit, tenant):
+    tenant.post("U1")
+    tab = visit(tenant.key)
+    tab.open("conversation", id="c")
+    tab.button("Rename").click()
+    tab.dialog.get_by_label("Title").fill(" Kettles ")
+    tab.confirm("Save")
+    expect(tab.page.locator("h1")).to_have_text("Kettles")
+    for action, done, status in (("Archive", "Archived.", 409), ("Restore", "Restored.", 200)):
+        tab.button(action).click()
+        tab.confirm(action)
+        expect(tab.notice).to_have_text(done)
+        assert tenant.post("U2").status_code == status
+    tab.button("Delete").click()
+    tab.page.keyboard.press("Enter")
+    expect(tab.dialog).to_have_count(0)
+    assert tenant.conversation()["title"] == "Kettles"
+    tab.button("Delete").click()
+    tab.confirm("Delete")
+    expect(tab.page.locator("main")).to_contain_text("No conversations yet")
+    assert tenant.get("conversations")["total"] == 0

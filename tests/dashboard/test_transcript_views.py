@@ -1,0 +1,141 @@
+"""Reading a conversation, in headless Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import ONE_DOLLAR, PHONE, rows
+from tests.support.provider import Plan
+from tests.support.servers import ADMIN_KEY, eventually
+from tests.support.tenant import A, T, U, calls, words
+
+
+def test_the_transcript_shows_the_cut_the_summary_and_recall(visit, summarised):
+    cut, stored = summarised.conversation()["cut"], summarised.messages()
+    tab = visit(summarised.key)
+    tab.page.get_by_role("link", name="Conversations").click()
+    tab.page.get_by_role("link", name="My locker code").click()
+    expect(tab.card("What the model sees next")).to_contain_text(f"{cut} messages in the summary")
+    expect(tab.page.locator(".insert .text")).to_have_text(["Be brief.", "They spoke of a kettle."])
+    tab.button("Show earlier messages").click()
+    expect(tab.page.locator(".behind .text")).to_have_text([m["text"] for m in stored[:cut]])
+    sent = tab.page.locator(".cut ~ .message[id]")
+    expect(sent.locator(".text")).to_have_text([m["text"] for m in stored[cut:]])
+    reply = stored[-1]
+    expect(sent.last).to_contain_text(f"{reply['tokens']} tokens · ${reply['cost_usd'][:-3]}")
+    tab.page.get_by_label("Question", exact=True).fill("What is my locker code?")
+    tab.button("Preview").click()
+    expect(tab.card("Try a question")).to_contain_text("4471")
+
+
+def test_replaced_messages_long_texts_and_images(visit, tenant):
+    image = {"type": "image_url", "image_url": {"url": f"{tenant.gateway.url}/never.png"}}
+    tenant.post(U([{"type": "text", "text": words(400) + " end"}, image]))
+    first = [each["message"] for each in tenant.messages()]
+    tenant.post("First try")
+    tenant.post(*first, "Second try", mode="replace")
+    tab = visit(tenant.key)
+    tab.open("conversation", id="c")
+    expect(tab.card("Replaced by edits").locator(".text")).to_have_text(["First try", "A2"])
+    opening = tab.card("Transcript").locator(".message").first
+    expect(opening).to_contain_text("Image")
+    expect(opening).not_to_contain_text("word end")
+    tab.button("Show all").click()
+    expect(opening).to_contain_text("word end")
+    assert not [url for url in tab.requests if "never.png" in url]
+
+
+def top_of(tab, number):
+    return tab.page.locator(f"#message-{number}").bounding_box()["y"]
+
+
+@pytest.fixture
+def long_chat(new_tenant, provider):
+    """240 messages, with a cut near the end. The turn that opens at #121 cost the most."""
+    tenant = new_tenant(history={"strategy": "window", "max_messages": 10})
+    filler = [each for n in range(59) for each in (U(f"Q{n}"), A(f"R{n}"))]
+    provider.then("first", ONE_DOLLAR, "last")
+    tenant.post(*filler, "Opening", mode="append")
+    tenant.post("The dear one")
+    tenant.post(*filler[:-2], "Closing", mode="append")
+    return tenant
+
+
+def test_going_to_the_first_last_cut_costliest_or_any_message(visit, long_chat):
+    tab = visit(long_chat.key)
+    tab.open("conversation", id="c")
+    cut, target = long_chat.conversation()["cut"], tab.page.locator(".target")
+    for label, number in (("First", 1), ("Last", 240), ("Costliest", 121), ("Cut", cut + 1)):
+        tab.button(label).click()
+        expect(target).to_have_id(f"message-{number}")
+        expect(target).to_be_in_viewport()
+        expect(target).to_be_focused()
+    expect(tab.page.locator(".cut")).to_be_in_viewport()
+    tab.page.get_by_role("spinbutton").fill("77")
+    tab.button("Go").click()
+    tab.page.get_by_role("link", name="#80", exact=True).click()
+    expect(target).to_have_id("message-80")
+
+    colleague = visit(None)
+    colleague.page.goto(tab.page.url)
+    expect(colleague.sign_in(ADMIN_KEY).page.locator("#message-80.target")).to_be_in_viewport()
+    tab.open("conversation", id="c", message=999)
+    expect(tab.card("Transcript")).to_contain_text("There is no message #999")
+
+
+def test_show_earlier_reload_and_back_keep_the_place(visit, long_chat):
+    tab = visit(long_chat.key)
+    tab.open("conversation", id="c", message=150)
+    earlier = tab.button("Show earlier messages")
+    earlier.evaluate("button => button.scrollIntoView({ block: 'center' })")
+    before = top_of(tab, 150)
+    earlier.click()
+    expect(tab.page.locator(".message[id]")).to_have_count(100)
+    eventually(lambda: abs(top_of(tab, 150) - before) < 2)
+
+    tab.page.locator("#message-110").evaluate("message => message.scrollIntoView()")
+    before = top_of(tab, 110)
+    tab.page.reload()
+    eventually(lambda: abs(top_of(tab, 110) - before) < 2)
+    tab.button("Last").click()
+    expect(tab.page.locator("#message-240")).to_be_in_viewport()
+    tab.page.go_back()
+    eventually(lambda: abs(top_of(tab, 110) - before) < 2)
+
+
+def test_calls_results_and_items_are_shown_by_type(visit, tenant, provider):
+    provider.then(Plan(message=calls("call_1", "call_2")))
+    tenant.post("Look both up")
+    tenant.post(T("call_2", "second answer"), T("call_1", "first answer"))
+    items = [
+        {"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": "Hmm"}]},
+        {"type": "web_search_call", "id": "ws_1", "action": {"query": "kettles"}},
+        U("Forget this"),
+    ]
+    added = tenant.http.post("/v1/conversations/c/items", json={"items": items}).json()["data"]
+    tenant.http.delete(f"/v1/conversations/c/items/{added[-1]['id']}").raise_for_status()
+    tab = visit(tenant.key)
+    tab.open("conversation", id="c")
+    expect(tab.page.locator(".step")).to_have_text(
+        [
+            'Calls look_upcall_1{"q": 1}',
+            'Calls look_upcall_2{"q": 1}',
+            "Result of look_upcalled in #2call_2second answer",
+            "Result of look_upcalled in #2call_1first answer",
+            "ReasoningHmm",
+            'web_search_callws_1{"action":{"query":"kettles"}}',
+        ]
+    )
+    expect(tab.page.locator("#message-8 .parts")).to_have_text("Deleted")
+    tab.page.get_by_role("link", name="called in #2").first.click()
+    expect(tab.page.locator(".target")).to_have_id("message-2")
+
+
+def test_on_a_phone_the_preview_comes_before_the_transcript(visit, summarised):
+    tab = visit(summarised.key, viewport=PHONE)
+    tab.open("conversation", id="c")
+    names = ("What the model sees next", "Try a question", "Transcript")
+    tops = [tab.card(name).bounding_box()["y"] for name in names]
+    assert tops == sorted(tops)
+    paid = [call for call in summarised.ledger() if call["kind"] == "summary"]
+    expect(rows(tab.card("Summary calls"))).to_have_count(len(paid))
+    expect(tab.card("Summary calls")).to_contain_text(f"${len(paid)}.000000 in all")
