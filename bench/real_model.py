@@ -2,8 +2,9 @@
 
     python -m bench.real_model http://127.0.0.1:8081
 
-The server needs `--metrics` and no other client. A relay between the two notes what the server
-reports, so the comparison does not rest on the gateway's own reading of it.
+The server needs `--metrics`, `--chat-template-file bench/tools_template.jinja` and no other client.
+A relay between the two notes what the server reports, so the comparison does not rest on the
+gateway's own reading of it.
 """
 
 import json
@@ -13,15 +14,17 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 import httpx
 
+from tests.support.formats import FORMATS, LOOK_UP, PAIRS, Client
 from tests.support.provider import NANO_IN, NANO_OUT, PRICE, text_of
 from tests.support.servers import Gateway, RedisServer
-from tests.support.tenant import A, Tenant, U
+from tests.support.tenant import A, S, T, Tenant, U, calls
 
 NANO_CACHED = 200
 BUDGET = 80
@@ -36,6 +39,17 @@ class Exchange(NamedTuple):
 
     def count(self, names: str) -> int:
         return int([0, *re.findall(rf'"(?:{names})":(\d+)', self.reply)][-1])
+
+    @property
+    def usage(self) -> tuple[int, int, int]:
+        """Prompt, cached and written tokens. Messages leaves the cached ones out of its input."""
+        apart = self.count("cache_read_input_tokens")
+        prompt = self.count("prompt_tokens|input_tokens") + apart
+        return (
+            prompt,
+            self.count("cached_tokens") + apart,
+            self.count("(?:completion|output)_tokens"),
+        )
 
 
 @contextmanager
@@ -109,6 +123,50 @@ def switch_api(tenant: Tenant, seen: list[Exchange]) -> None:
     check(seen[-1].sent == [*said, FACTS[2]], "and in chat again")
 
 
+def translated(
+    tenant: Tenant, server: httpx.Client, seen: list[Exchange], api: str, model: str, stream: bool
+) -> None:
+    """A tool loop and a further turn. Each prompt must be as long as the same one sent as chat."""
+    system = S("Be brief.")
+    said = [system, U("Look up 1."), calls("a"), T("a"), A("Done.")]
+    example = {"type": "function_call", "call_id": "a", **said[2]["tool_calls"][0]["function"]}
+    result = {"type": "function_call_output", "call_id": "a", "output": said[3]["content"]}
+    items = [said[1], example, result, said[4]]
+    client = Client(tenant, api, model, stream, tenant.sdk.conversations.create(items=items).id)
+    length = "max_output_tokens" if api == "responses" else "max_tokens"
+    sizes, costs = [], []
+
+    def say(message: Any, as_chat: Any, most: int) -> Any:
+        said.append(as_chat)
+        answer = client.say(system, message, extra_body={"temperature": 0}, **{length: most})
+        prompt, cached, written = seen[-1].usage
+        sizes.append((prompt, _tokens_as_chat(server, said)))
+        costs.append((round(answer.cost * 1e9), cost_of(prompt, cached, written)))
+        return answer
+
+    first = say("Look up 2.", U("Look up 2."), 60)
+    ((call_id, name, arguments),) = first.calls
+    said.append(calls(call_id) | {"content": first.text})
+    said[-1]["tool_calls"][0]["function"] = {"name": name, "arguments": json.dumps(arguments)}
+    second = say(client.result(call_id, "two"), T(call_id, "two"), 16)
+    said.append(A(second.text))
+    say("Bye.", U("Bye."), 16)
+    check(
+        (name, arguments) == ("look_up", {"q": 2}) and all(a == b for a, b in sizes + costs),
+        f"{api} on {model}, {stream=}: {name}({arguments}), {second.text!r}; prompts {sizes}",
+    )
+
+
+def _tokens_as_chat(server: httpx.Client, messages: list[Any]) -> int:
+    body = {"messages": messages, "tools": [{"type": "function", "function": LOOK_UP}]}
+    prompt = server.post("/apply-template", json=body).raise_for_status().json()["prompt"]
+    return len(server.post("/tokenize", json={"content": prompt}).json()["tokens"])
+
+
+def cost_of(prompt: int, cached: int, written: int) -> int:
+    return (prompt - cached) * NANO_IN + cached * NANO_CACHED + written * NANO_OUT
+
+
 def overflow(tenant: Tenant, seen: list[Exchange], window: int) -> None:
     """The model reads a token a digit, and tiktoken one for three: the gateway thinks it fits."""
     tenant.change(history={"max_tokens": window})
@@ -137,17 +195,14 @@ def metrics(server: httpx.Client) -> tuple[int, int]:
 
 def compare(tenant: Tenant, seen: list[Exchange], evaluated: int, predicted: int) -> None:
     served = [exchange for exchange in seen if exchange.status == 200]
-    prompt, cached, written = (
-        sum(exchange.count(names) for exchange in served)
-        for names in ("prompt_tokens|input_tokens", "cached_tokens", "(?:completion|output)_tokens")
-    )
+    prompt, cached, written = map(sum, zip(*(e.usage for e in served), strict=True))
     reported = {
         "requests": len(served),
         "failed_requests": len(seen) - len(served),
         "prompt_tokens": prompt,
         "cached_tokens": cached,
         "completion_tokens": written,
-        "cost_nano_usd": (prompt - cached) * NANO_IN + cached * NANO_CACHED + written * NANO_OUT,
+        "cost_nano_usd": cost_of(prompt, cached, written),
     }
     counters = tenant.counters()
     for name, value in reported.items():
@@ -172,11 +227,10 @@ def main(url: str) -> None:
         seen: list[Exchange] = []
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         redis = stack.enter_context(RedisServer(folder / "redis"))
-        config = {
-            "redis": {"url": redis.url},
-            "upstreams": {"llama": {"base_url": stack.enter_context(relay(server, seen))}},
-            "models": {"m": {"upstream": "llama", "context_window": window, "price": PRICE}},
-        }
+        upstream = {"base_url": stack.enter_context(relay(server, seen))}
+        upstreams = {"m": upstream} | {api: upstream | {"apis": [api]} for api in FORMATS}
+        models = {n: {"upstream": n, "context_window": window, "price": PRICE} for n in upstreams}
+        config = {"redis": {"url": redis.url}, "upstreams": upstreams, "models": models}
         gateway = stack.enter_context(Gateway(folder, config))
         tenant = Tenant(gateway, redis.client, history={"max_tokens": BUDGET})
         before = metrics(server)
@@ -185,6 +239,8 @@ def main(url: str) -> None:
             chain(tenant, seen, stream)
         switch_api(tenant, seen)
         overflow(tenant, seen, window)
+        for (api, model), stream in product(PAIRS, (False, True)):
+            translated(tenant, server, seen, api, model, stream)
         after = metrics(server)
         compare(tenant, seen, after[0] - before[0], after[1] - before[1])
 
