@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-from playwright.sync_api import Page
+from playwright.sync_api import Page, sync_playwright
 
 from bench.clients.stage import Stage, check, recipes
-from tests.support.browser import DESKTOP, chromium
+from tests.support.browser import CHROMIUM, DESKTOP
 from tests.support.provider import Plan
 from tests.support.servers import eventually, free_port
 
@@ -20,6 +20,7 @@ _OFFLINE = {
     "BYPASS_EMBEDDING_AND_RETRIEVAL": "true", "RAG_EMBEDDING_MODEL": "", "WEBUI_AUTH": "false",
     "DEFAULT_MODELS": "chat",
 }  # fmt: skip
+_NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 _ERRANDS = Plan('{"title": "Counting", "tags": ["numbers"], "follow_ups": ["And then?"]}')
 
 
@@ -27,9 +28,9 @@ def open_webui(stage: Stage, installed: Path) -> None:
     stage.begin(side_calls=False)
     stage.export(recipes("sh")["Open WebUI"])
     stage.provider.rule = lambda body: None if body.get("stream") else _ERRANDS
-    with _server(stage, installed) as url, chromium() as browser:
+    with _server(stage, installed) as url, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[_NO_OTHER_HOST])
         page = browser.new_page(viewport=DESKTOP)
-        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
         page.goto(url)
         page.get_by_role("button", name="Okay, Let's Go!").click(timeout=90_000)
         _chat(stage, page)
