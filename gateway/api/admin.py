@@ -1,6 +1,7 @@
 """The admin's routes: tenants, keys, usage across tenants, export and import."""
 
 from datetime import date
+from decimal import Decimal
 from typing import Annotated, Any
 
 import msgspec
@@ -9,17 +10,21 @@ from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter, SkipV
 from litestar.response import Stream
 from msgspec import UNSET, UnsetType
 
+from gateway.api import billing
 from gateway.api.http import GatewayRequest
 from gateway.api.query import user_filter
-from gateway.api.usage import Format, report_response
+from gateway.api.usage import Format, GroupBy, report_response, tag_filter
 from gateway.core.exported import MAX_LINE_MB, Exported
 from gateway.core.jsontext import Json
 from gateway.core.settings import KeySettings, TenantId, TenantSettings
+from gateway.manage.batches import each
 from gateway.manage.exported import Line
 from gateway.manage.listing import export_since
+from gateway.manage.rows import Question
+from gateway.manage.spans import span_of
 from gateway.manage.tenants import KeyView, Tenants, TenantView
 from gateway.manage.transfer import export, import_line
-from gateway.manage.usage import Report, report_for_all, span_of
+from gateway.manage.usage import DIMENSIONS, Report, dimensions_in, report_for_all
 from gateway.manage.views import Deleted, Page
 
 TENANT = "/tenants/{tenant_id:str}"
@@ -34,6 +39,7 @@ class NewTenant(TenantSettings, kw_only=True):
 class Change(msgspec.Struct, forbid_unknown_fields=True):
     """Objects merge into what is there, and null restores a default."""
 
+    version: str | UnsetType = UNSET  # as it was read: the change is refused if that is past
     name: str | UnsetType | None = UNSET
     limits: dict[str, Any] | UnsetType | None = UNSET
     history: dict[str, Any] | UnsetType | None = UNSET
@@ -41,6 +47,7 @@ class Change(msgspec.Struct, forbid_unknown_fields=True):
 
 class KeyChange(Change):
     expires_at: int | UnsetType | None = UNSET
+    tags: list[str] | UnsetType | None = UNSET
 
 
 class TenantChange(Change):
@@ -49,21 +56,39 @@ class TenantChange(Change):
     provider_ids: bool | UnsetType | None = UNSET
     models: list[str] | UnsetType | None = UNSET
     user_limits: dict[str, Any] | UnsetType | None = UNSET
+    markup_percent: Decimal | UnsetType | None = UNSET
+    prepaid: bool | UnsetType | None = UNSET
+    prepaid_users: bool | UnsetType | None = UNSET
+    low_balance_usd: Decimal | UnsetType | None = UNSET
+    show_balance: bool | UnsetType | None = UNSET
+    max_tags: int | UnsetType | None = UNSET
 
 
 @get("/tenants")
-async def list_tenants(request: GatewayRequest) -> Page[TenantView]:
-    return Page(await Tenants(request.services).all())
+async def list_tenants(
+    request: GatewayRequest, standing: FromQuery[bool] = False
+) -> Page[TenantView]:
+    """With `standing`, each has its budgets, its balance and what blocks it."""
+    tenants = Tenants(request.services)
+    views = await tenants.all()
+    return Page(await each(tenants.with_standing, views) if standing else views)
 
 
 @post("/tenants")
-async def create_tenant(request: GatewayRequest, data: JSONBody[NewTenant]) -> TenantView:
-    return await Tenants(request.services).create(data.id, data)
+async def create_tenant(
+    request: GatewayRequest, data: JSONBody[NewTenant], reuse_id: FromQuery[bool] = True
+) -> TenantView:
+    """A deleted tenant's id brings its spend and balance along. `reuse_id=false` refuses one."""
+    return await Tenants(request.services).create(data.id, data, reuse_id)
 
 
 @get(TENANT)
-async def retrieve_tenant(request: GatewayRequest, tenant_id: FromPath[str]) -> TenantView:
-    return await Tenants(request.services).get(tenant_id)
+async def retrieve_tenant(
+    request: GatewayRequest, tenant_id: FromPath[str], standing: FromQuery[bool] = False
+) -> TenantView:
+    tenants = Tenants(request.services)
+    view = await tenants.get(tenant_id)
+    return await tenants.with_standing(view) if standing else view
 
 
 @patch(TENANT)
@@ -82,8 +107,11 @@ async def delete_tenant(request: GatewayRequest, tenant_id: FromPath[str]) -> De
 
 
 @get(f"{TENANT}/keys")
-async def list_keys(request: GatewayRequest, tenant_id: FromPath[str]) -> Page[KeyView]:
-    return Page(await Tenants(request.services).keys(tenant_id))
+async def list_keys(
+    request: GatewayRequest, tenant_id: FromPath[str], revoked: FromQuery[bool] = False
+) -> Page[KeyView]:
+    """With `revoked`, also those that are gone."""
+    return Page(await Tenants(request.services).keys(tenant_id, revoked))
 
 
 @post(f"{TENANT}/keys")
@@ -118,11 +146,14 @@ async def usage_of_all(
     month: FromQuery[str | None] = None,
     start: FromQuery[date | None] = None,
     end: FromQuery[date | None] = None,
+    group_by: GroupBy = "tenant",
+    tag: FromQuery[str] = "",
     output: Format = "json",
 ) -> Response[Report]:
-    """One row for each tenant, deleted ones included."""
+    """Every tenant's usage, deleted ones included: by tenant, day, model, user, key or tag."""
     span = span_of(request.services.today(), month, start, end)
-    return report_response(await report_for_all(request.services, span), output)
+    asked = Question(span, dimensions_in(group_by, ("tenant", *DIMENSIONS)), tag_filter(tag))
+    return report_response(await report_for_all(request.services, asked), output)
 
 
 @get("/export")
@@ -154,6 +185,6 @@ async def import_conversation(
 
 HANDLERS = [
     list_tenants, create_tenant, retrieve_tenant, change_tenant, delete_tenant,
-    list_keys, issue_key, change_key, revoke_key, usage_of_all,
+    list_keys, issue_key, change_key, revoke_key, usage_of_all, *billing.HANDLERS,
 ]  # fmt: skip
 TENANT_HANDLERS = [export_conversations, import_conversation]

@@ -15,20 +15,23 @@ from gateway.core.tenants import Key, caller_for
 Connection = ASGIConnection[Any, Any, Any, Any]
 
 
-async def authenticate(request: GatewayRequest) -> None:
-    request.caller = await request.services.directory.authenticate(_secret(request))
+async def authenticate(request: GatewayRequest, *, calls_no_model: bool = False) -> None:
+    directory, secret = request.services.directory, _secret(request)
+    request.caller = await directory.authenticate(secret, calls_no_model=calls_no_model)
 
 
 async def as_tenant(connection: Connection, handler: BaseRouteHandler) -> None:
     """Never by a stale cache. Turns save this call, since their admission checks the key."""
     request = cast(GatewayRequest, connection)
-    await authenticate(request)  # first, so that a request with no key costs Redis nothing
+    needs_no_redis = bool(handler.opt.get("works_without_redis"))
+    # First, so that a request with no key costs Redis nothing.
+    await authenticate(request, calls_no_model=needs_no_redis)
     try:
         await request.services.directory.refresh()
     except StoreUnavailable:
-        if not handler.opt.get("works_without_redis"):
+        if not needs_no_redis:
             raise
-    await authenticate(request)
+    await authenticate(request, calls_no_model=needs_no_redis)
 
 
 async def as_admin(connection: Connection, _: BaseRouteHandler) -> None:

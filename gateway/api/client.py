@@ -9,12 +9,8 @@ from prometheus_client import Gauge
 
 from gateway.turn.client import Client
 
-_JSON = [(b"content-type", b"application/json")]
-_STREAM = [
-    (b"content-type", b"text/event-stream; charset=utf-8"),
-    (b"cache-control", b"no-cache"),
-    (b"x-accel-buffering", b"no"),
-]
+_JSON, _EVENTS = b"application/json", b"text/event-stream; charset=utf-8"
+_UNBUFFERED = [(b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
 
 
 class HttpClient(Client):
@@ -26,6 +22,7 @@ class HttpClient(Client):
         self._when_lost.add(self.leave)
         self._open_streams = open_streams
         self._is_streaming = False
+        self._sends_events = False
         self._watcher: asyncio.Task[None] | None = None
 
     def watch(self, receive: Receive) -> None:
@@ -39,18 +36,23 @@ class HttpClient(Client):
         self._watcher = asyncio.create_task(until_gone())
 
     async def reply(self, headers: dict[str, str], body: bytes) -> None:
-        await self._start([*_JSON, (b"content-length", b"%d" % len(body))], headers)
+        await self._start(_JSON, [(b"content-length", b"%d" % len(body))], headers)
         await self._send({"type": "http.response.body", "body": body, "more_body": False})
 
     async def start_stream(self, headers: dict[str, str]) -> None:
-        self._is_streaming = True
+        self._is_streaming, self._sends_events = True, "content-type" not in headers
         self._open_streams.inc()
-        await self._start(_STREAM, headers)
+        await self._start(_EVENTS, _UNBUFFERED, headers)
 
     async def send(self, events: bytes, *, last: bool = False) -> None:
         """Waits while the client's socket is full, which in turn holds the provider back."""
         if not self.gone:
             await self._send({"type": "http.response.body", "body": events, "more_body": not last})
+
+    async def fail(self, event: bytes) -> None:
+        """Audio has no place for an error. Left unended, its connection is dropped instead."""
+        if self._sends_events:
+            await super().fail(event)
 
     def leave(self) -> None:
         if not self.gone:
@@ -63,8 +65,12 @@ class HttpClient(Client):
         if self._is_streaming:
             self._open_streams.dec()
 
-    async def _start(self, fixed: list[tuple[bytes, bytes]], headers: dict[str, str]) -> None:
+    async def _start(
+        self, usual_type: bytes, fixed: list[tuple[bytes, bytes]], headers: dict[str, str]
+    ) -> None:
         self.started = True
         encoded = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
+        if "content-type" not in headers:
+            encoded.append((b"content-type", usual_type))
         start: Any = {"type": "http.response.start", "status": 200, "headers": fixed + encoded}
         await self._send(start)

@@ -1,5 +1,6 @@
 """Litestar's request and response, with the gateway's limits and its JSON."""
 
+from collections.abc import AsyncIterator
 from typing import Any
 
 from litestar import Litestar, Request, Response
@@ -49,7 +50,10 @@ class GatewayRequest(Request[Any, Any, Any]):
         limit_mb = (
             self.route_handler.opt.get("max_body_mb") or self.services.config.server.max_body_mb
         )
-        chunks, size, more = [], 0, True
+        return b"".join([chunk async for chunk in self.chunks(limit_mb)])
+
+    async def chunks(self, limit_mb: float) -> AsyncIterator[bytes]:
+        size, more = 0, True
         announced = next(
             (int(v) for name, v in self.scope["headers"] if name == b"content-length"), 0
         )
@@ -57,11 +61,11 @@ class GatewayRequest(Request[Any, Any, Any]):
             message = await self.receive()
             if message["type"] != "http.request":
                 raise GatewayError(400, "The client left before its request was complete.")
-            chunks.append(message.get("body", b""))
-            size, more = size + len(chunks[-1]), message.get("more_body", False)
+            chunk = message.get("body", b"")
+            size, more = size + len(chunk), message.get("more_body", False)
+            yield chunk
         if max(size, announced) > limit_mb * 2**20:
             raise GatewayError(413, f"The body is larger than {limit_mb:g} MB.", "body_too_large")
-        return b"".join(chunks)
 
     async def json(self) -> Any:
         """The handler's `data`, checked here for errors that name the field and the fix."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import ExitStack
 from typing import get_args
 from urllib.parse import unquote
 
@@ -15,6 +16,8 @@ from gateway.api.client import HttpClient
 from gateway.api.errors import as_gateway_error
 from gateway.api.http import GatewayRequest
 from gateway.api.query import check_query
+from gateway.api.uploads import read_form
+from gateway.billing.call import barred_payer
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import encode, parse_body
 from gateway.core.request import Endpoint, ModelRequest
@@ -22,6 +25,7 @@ from gateway.formats.reading import read_request
 from gateway.formats.table import FORMATS
 from gateway.manage.counting import count_tokens
 from gateway.turn.pipeline import run_turn
+from gateway.worker.directory import Barred
 
 _CLIENT_LEFT = 499
 
@@ -31,7 +35,14 @@ def _route(endpoint: Endpoint) -> ASGIRouteHandler:
 
     @asgi(f"/v1/{FORMATS[endpoint].path}", copy_scope=False)
     async def handle(scope: Scope, receive: Receive, send: Send) -> None:
-        await _serve(endpoint, await _checked(scope, receive, send), receive, send)
+        try:
+            request = await _checked(scope, receive, send)
+        except Barred as barred:
+            services = GatewayRequest(scope, receive, send).services
+            payer = barred_payer(barred.key.id, services.today(), services.config.retention)
+            services.store.spend.note_refusal(barred.key.tenant, payer)
+            raise
+        await _serve(endpoint, request, receive, send)
 
     return handle
 
@@ -49,10 +60,11 @@ async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, 
     services, tenant = request.services, request.caller.tenant
     client = HttpClient(request.scope, send, services.metrics.open_streams)
     model, status, overhead_s, has_slot = "", _CLIENT_LEFT, None, False
+    files = ExitStack() if FORMATS[endpoint].takes_uploads else None
     try:
         _take_slot(request)
         has_slot = True
-        asked = await _read(endpoint, request)
+        asked = await (_read_form(endpoint, request, files) if files else _read(endpoint, request))
         began, model = time.perf_counter(), asked.model
         if asked.stream:
             client.watch(receive)
@@ -69,11 +81,13 @@ async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, 
         status = error.status
         if not client.started:
             raise error from None
-        await client.send(FORMATS[endpoint].error_event(error), last=True)
+        await client.fail(FORMATS[endpoint].error_event(error))
     finally:
         if has_slot:
             request.slots.release(tenant)
         client.close()
+        if files:
+            files.close()
         services.metrics.note_request(tenant, model, status, overhead_s)
 
 
@@ -99,6 +113,23 @@ async def _read(endpoint: Endpoint, request: GatewayRequest, **unasked: int) -> 
         request.header_values,
         request.caller.history,
         request.services.config.server.max_messages,
+    )
+
+
+async def _read_form(endpoint: Endpoint, request: GatewayRequest, files: ExitStack) -> ModelRequest:
+    if not (form := await read_form(request, files)):
+        return await _read(endpoint, request)
+    await authenticate(request)
+    return await asyncio.to_thread(  # it may look through a recording for its length
+        read_request,
+        endpoint,
+        request.request_id,
+        form.digest.digest(),
+        form.fields,
+        request.header_values,
+        request.caller.history,
+        request.services.config.server.max_messages,
+        tuple(form.uploads),
     )
 
 

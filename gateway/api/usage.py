@@ -4,16 +4,28 @@ from datetime import date
 from typing import Annotated, Literal
 
 from litestar import Response, get
-from litestar.params import FromQuery, QueryParameter
+from litestar.params import FromPath, FromQuery, QueryParameter
 
 from gateway.api.http import GatewayRequest, JsonResponse
-from gateway.api.query import PageSize, named_user, user_filter
+from gateway.api.query import PageSize, check_acts_for, named_user, user_filter
 from gateway.core.jsontext import Json
+from gateway.core.request import decoded_id
+from gateway.core.tags import checked_tags
 from gateway.manage.ledger import CallFilter, find_calls
-from gateway.manage.usage import Grouping, Report, as_csv, span_of, tenant_report
+from gateway.manage.rows import Question
+from gateway.manage.spans import span_of
+from gateway.manage.usage import (
+    Report,
+    UserReport,
+    dimensions_in,
+    report_csv,
+    tenant_report,
+    user_report,
+)
 from gateway.manage.views import Page
 
 Format = Annotated[Literal["json", "csv"], QueryParameter(name="format")]
+GroupBy = Annotated[str, QueryParameter(description="One dimension, or two as in `day,model`.")]
 
 
 @get("/usage", outlives_tenant=True)
@@ -22,19 +34,24 @@ async def show_usage(
     month: FromQuery[str | None] = None,
     start: FromQuery[date | None] = None,
     end: FromQuery[date | None] = None,
-    group_by: FromQuery[Grouping] = "day",
+    group_by: GroupBy = "day",
     user: FromQuery[str] = "",
+    tag: FromQuery[str] = "",
+    refused: FromQuery[bool] = False,
     limit: Annotated[int | None, QueryParameter(ge=1)] = None,
     output: Format = "json",
 ) -> Response[Report]:
     """Tokens and spend for a month or a range of days, with the limits and budgets in force.
 
     In JSON, `user` adds that end user's budgets. In a CSV it filters, as X-User-Id does in both.
+    It groups by day, model, user, key or tag. `refused` keeps the rows that have had refusals.
     """
     services, user = request.services, user_filter(request, user)
     span = span_of(services.today(), month, start, end)
     only_user = user if output == "csv" else named_user(request)
-    report = await tenant_report(services, request.caller, span, group_by, user, limit, only_user)
+    only = tag_filter(tag) | ({"user": only_user} if only_user else {})
+    asked = Question(span, dimensions_in(group_by), only)
+    report = await tenant_report(services, request.caller, asked, user, limit, only_refused=refused)
     return report_response(report, output)
 
 
@@ -47,6 +64,8 @@ async def list_calls(
     key: FromQuery[str] = "",
     model: FromQuery[str] = "",
     conversation: FromQuery[str] = "",
+    kind: FromQuery[str] = "",
+    tag: FromQuery[str] = "",
     month: FromQuery[str | None] = None,
     start: FromQuery[date | None] = None,
     end: FromQuery[date | None] = None,
@@ -57,17 +76,34 @@ async def list_calls(
         span = span_of(services.today(), month, start, end)
         start, end = span.start, span.end
     fields = {"user": user, "key_id": key, "model": model, "conversation": conversation}
+    fields |= {"kind": kind} | tag_filter(tag)
     wanted = CallFilter({name: value for name, value in fields.items() if value}, start, end)
     return await find_calls(services, request.caller, wanted, limit, after)
+
+
+@get("/users/{user_id:str}")
+async def show_user(request: GatewayRequest, user_id: FromPath[str]) -> UserReport:
+    """An end user's number of conversations, spend, limits and balance."""
+    user = decoded_id(user_id, "user_id")
+    check_acts_for(request, user, "user_id")
+    return await user_report(request.services, request.caller, user)
+
+
+def tag_filter(tag: str) -> dict[str, str]:
+    return {"tag": checked[0]} if (checked := checked_tags([tag], "tag")) else {}
 
 
 def report_response(report: Report, output: str) -> JsonResponse:
     if output == "json":
         return JsonResponse(report)
-    name = f"usage-{report.start}-{report.end}-by-{report.group_by}.csv"
-    headers = {"content-disposition": f'attachment; filename="{name}"'}
-    # Without the byte order mark, Excel does not read the file as UTF-8.
-    return JsonResponse(as_csv(report).encode("utf-8-sig"), media_type="text/csv", headers=headers)
+    by = report.group_by.replace(",", "-")
+    name = "-".join(filter(None, ("usage", report.tenant, f"{report.start}-{report.end}-by-{by}")))
+    return csv_response(name, report_csv(report))
 
 
-HANDLERS = [show_usage, list_calls]
+def csv_response(name: str, sheet: bytes) -> JsonResponse:
+    headers = {"content-disposition": f'attachment; filename="{name}.csv"'}
+    return JsonResponse(sheet, media_type="text/csv", headers=headers)
+
+
+HANDLERS = [show_usage, list_calls, show_user]

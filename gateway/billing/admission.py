@@ -11,11 +11,12 @@ from gateway.billing.limits import (
     rate_headers,
     rate_limits_for,
     refusal,
+    unpriced,
 )
-from gateway.core.errors import GatewayError, StoreUnavailable
+from gateway.core.errors import StoreUnavailable
 from gateway.formats.outgoing import lifetime_asked
 from gateway.formats.table import CONVERSING, FORMATS
-from gateway.store.spend import Admission, Budget, RateLimit
+from gateway.store.spend import Admission, Budget, RateLimit, Scope
 from gateway.store.store import Store
 
 __all__ = ["Hold", "admit", "give_back", "limits_of"]
@@ -27,12 +28,16 @@ class Hold:
     watched: list[Budget]  # those that the webhook is told about
     rate_limits: list[RateLimit]
     headers: dict[str, str]
+    balances: list[Scope]  # those that the charge will come off
 
 
 async def admit(store: Store, call: Call, *, alerts: bool) -> Hold:
     request, tenant = call.turn.request, call.turn.caller.tenant
     budgets, rate_limits = budgets_for(call), rate_limits_for(call)
-    prompt_nano, nano_per_token = _worst_case(call, needs_price=bool(budgets))
+    settings, worst = call.turn.caller.settings, _worst_charge(call)
+    if worst is None and budgets:
+        raise unpriced(call)
+    prompt_nano, nano_per_token = worst or (0, 0.0)
     wire, asked, cap = CONVERSING.get(call.target.api), request.max_output, call.route.output_cap
     # A client that was written for another provider cannot know this model's cap.
     is_capped = bool(
@@ -49,22 +54,30 @@ async def admit(store: Store, call: Call, *, alerts: bool) -> Hold:
         budgets=budgets,
         rates=rate_limits,
         alerts=alerts,
+        prepaid=settings.prepaid,
+        prepaid_users=settings.prepaid_users,
+        unpriced=worst is None,
+        uncounted=bool(call.number) or not request.is_clients,
+        max_tags=settings.max_tags if call.payer.tags else 0,
     )
     try:
         verdict = await store.spend.admit(tenant, admission, call.payer)
     except (StoreUnavailable, asyncio.CancelledError):
         give_back(store, call)
         raise
+    watched = [budget for budget in budgets if budget.scope == "tenant"] if alerts else []
+    if verdict.balances:  # as the script lists them, after the budgets
+        binding = (scope for scope in verdict.balances if scope == "user" or settings.prepaid)
+        budgets = [*budgets, *(Budget(scope, "balance", 0) for scope in binding)]
     if verdict.outcome != "admitted":
-        raise refusal(verdict, budgets, rate_limits)
+        raise refusal(call, verdict, budgets, rate_limits)
     store.leases.of(tenant).holds.add(call.id)
     headers, allowance = rate_headers(rate_limits, verdict.rate_levels), None
     is_needed = wire and (wire.needs_max_output or (budgets and nano_per_token))
     if is_capped or (wire and not request.is_clients) or (is_needed and not asked):
         allowance = verdict.amount
         headers["x-gateway-max-output-tokens"] = str(allowance)
-    watched = [budget for budget in budgets if alerts and budget.scope == "tenant"]
-    return Hold(allowance, watched, rate_limits, headers)
+    return Hold(allowance, watched, rate_limits, headers, verdict.balances)
 
 
 def give_back(store: Store, call: Call) -> None:
@@ -74,18 +87,27 @@ def give_back(store: Store, call: Call) -> None:
     store.leases.void_hold(tenant, call.id)
 
 
-def _worst_case(call: Call, *, needs_price: bool) -> tuple[int, float]:
-    request, route, prompt = call.turn.request, call.route, call.prompt
-    if rates := route.rates(prompt.tokens, request.body.get("service_tier")):
+def _worst_charge(call: Call) -> tuple[int, float] | None:
+    """The most that the prompt can be charged, and each token of the reply. None if unpriced."""
+    request, prompt, wire = call.turn.request, call.prompt, FORMATS[call.turn.request.endpoint]
+    if call.route.is_own:
+        return 0, 0.0
+    if not (rates := call.rates(prompt.tokens, request.body.get("service_tier"))):
+        return None
+    if wire.unit and (usage := wire.worst_usage(request, prompt.tokens)):
+        fixed, per_token = rates.cost(usage), 0.0
+    else:
         lifetime = lifetime_asked(request) if rates.cache_write > rates.input else ""
         audio_is_dearer = rates.audio_in > rates.input or rates.audio_out > rates.output
-        audio = audio_is_dearer and FORMATS[request.endpoint].has_audio(request.body, prompt.draft)
-        return rates.worst_case(prompt.tokens, audio, lifetime)
-    if needs_price:
-        problem = f"The model {route.name!r} has no known price, so it cannot run under a budget."
-        advice = "The operator can give it a `price`."
-        raise GatewayError(403, f"{problem} {advice}", "model_not_priced", param="model")
-    return 0, 0.0
+        audio = audio_is_dearer and wire.has_audio(request.body, prompt.draft)
+        fixed, per_token = rates.worst_case(prompt.tokens, audio, lifetime)
+    for model, usage in wire.worst_tool_usages(request) if "tools" in request.body else ():
+        tool_rates, _ = call.route.tool_rates(model)
+        fixed += (tool_rates or rates).cost(usage)
+    if markup := call.turn.caller.settings.markup_percent:
+        # One more, since the charge is rounded after the reply's cost has been added.
+        return call.charge_of(fixed) + bool(per_token), per_token * float(1 + markup / 100)
+    return fixed, per_token
 
 
 def _longest_reply(call: Call) -> int:

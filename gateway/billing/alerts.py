@@ -1,4 +1,4 @@
-"""Tells the operator's webhook that a tenant has reached a share of a budget."""
+"""Tells the operator's webhook that a tenant is near the end of a budget or a balance."""
 
 import asyncio
 import hashlib
@@ -9,7 +9,7 @@ import time
 import httpx
 
 from gateway.core.conversation import handle_of
-from gateway.core.jsontext import encode
+from gateway.core.jsontext import Json, encode
 from gateway.core.money import to_usd
 from gateway.upstream.proxies import proxy_for
 from gateway.worker.services import Services
@@ -24,17 +24,9 @@ async def send_alert(services: Services, tenant: str, details: str) -> float:
     webhook = services.config.budget_webhook
     if webhook is None:
         return 0
-    period, limit, percent, spent, at_ms = details.split()
-    event = {
-        "id": "evt_" + handle_of(f"{tenant} {details}"),
-        "type": "budget.threshold",
-        "created_at": int(at_ms) // 1000,
-        "tenant": tenant,
-        "period": period,
-        "percent": int(percent),
-        "limit_usd": to_usd(int(limit)),
-        "spent_usd": to_usd(int(spent)),
-    }
+    fields, at_ms = _read(details)
+    id_ = "evt_" + handle_of(f"{tenant} {details}")
+    event = {"id": id_, "created_at": at_ms // 1000, "tenant": tenant} | fields
     body, headers = encode(event), {"content-type": "application/json"}
     if webhook.secret:
         signature = hmac.new(webhook.secret.encode(), body, hashlib.sha256).hexdigest()
@@ -45,7 +37,19 @@ async def send_alert(services: Services, tenant: str, details: str) -> float:
         async with asyncio.timeout(10), client:
             (await client.post(webhook.url, content=body, headers=headers)).raise_for_status()
     except (httpx.HTTPError, TimeoutError) as error:
-        age_s = time.time() - int(at_ms) / 1000
+        age_s = time.time() - at_ms / 1000
         log.warning("The budget webhook failed for tenant %s (%s).", tenant, type(error).__name__)
         return 0 if age_s > _GIVE_UP_S else min(600, max(1, age_s))
     return 0
+
+
+def _read(details: str) -> tuple[Json, int]:
+    """As shared/budgets.lua writes them."""
+    if details.startswith("credit."):
+        kind, balance, at_ms, account = details.split(" ", 3)
+        user = account.partition(":")[2] or None
+        return {"type": kind, "user": user, "balance_usd": to_usd(int(balance))}, int(at_ms)
+    period, limit, percent, spent, at_ms = details.split()
+    amounts = {"limit_usd": to_usd(int(limit)), "spent_usd": to_usd(int(spent))}
+    fields = {"type": "budget.threshold", "period": period, "percent": int(percent)}
+    return fields | amounts, int(at_ms)

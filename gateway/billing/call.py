@@ -5,8 +5,10 @@ from datetime import date
 
 from gateway.core.conversation import handle_of
 from gateway.core.errors import invalid
+from gateway.core.money import Rates, marked_up
 from gateway.core.periods import day_period, month_period
 from gateway.core.settings import Retention
+from gateway.core.tags import checked_tags
 from gateway.core.turn import Prompt, Turn
 from gateway.formats.outgoing import Caching, Translated, outgoing, translate
 from gateway.formats.provider_ids import provider_id_in
@@ -32,6 +34,13 @@ class Call:
     @property
     def id(self) -> str:
         return f"{self.turn.request.request_id}.{self.number}"
+
+    def rates(self, prompt_tokens: int, tier: object, served_by: object = None) -> Rates | None:
+        return self.route.rates(prompt_tokens, tier, served_by, FORMATS[self.target.api].unit)
+
+    def charge_of(self, cost: int) -> int:
+        """What the tenant owes for work that the provider bills at `cost`."""
+        return 0 if self.route.is_own else marked_up(cost, self.turn.caller.settings.markup_percent)
 
     def outgoing(self, allowance: int | None) -> Outgoing:
         caching = self._caching() if self.target.marks else None
@@ -69,12 +78,25 @@ def call_for(
 
 
 def payer_for(turn: Turn, user: str, route: Route, today: date, retention: Retention) -> Payer:
+    tags = turn.request.tags
+    if turn.caller.key.tags:
+        tags = checked_tags((*turn.caller.key.tags, *tags), "X-Tags")
     return Payer(
         day=day_period(today),
         month=month_period(today),
-        day_ttl_s=(retention.daily_counter_days + 2) * 86_400,
+        day_ttl_s=_day_ttl_s(retention),
         kind=turn.request.kind,
         model=route.name,
         user=user,
         key=turn.caller.key.id,
+        tags=tags,
     )
+
+
+def barred_payer(key_id: str, today: date, retention: Retention) -> Payer:
+    """For a call that is refused before its body is read, so with no model or end user."""
+    return Payer(day_period(today), month_period(today), _day_ttl_s(retention), "", "", "", key_id)
+
+
+def _day_ttl_s(retention: Retention) -> int:
+    return (retention.daily_counter_days + 2) * 86_400

@@ -1,4 +1,4 @@
-"""What a call cost, and how that is written in the counters and the ledger."""
+"""A call's cost and charge, and how they are written in the counters and the ledger."""
 
 from dataclasses import dataclass, field, replace
 
@@ -7,6 +7,8 @@ from gateway.core.money import Rates, Usage, saving
 from gateway.upstream.result import Result
 from gateway.worker.tokenizer import count_all
 
+_UNITS = ("audio_ms", "characters", "images")
+
 
 @dataclass(frozen=True, slots=True)
 class Charge:
@@ -14,6 +16,15 @@ class Charge:
     rates: Rates | None = None
     cost: int | None = 0  # None when the model has no known price
     margin: int = 0  # what the tenant owes on top of the cost
+    own_key: int | None = 0  # what the provider bills the tenant instead. None if that is unknown
+
+    @property
+    def owed(self) -> int:
+        return (self.cost or 0) + self.margin
+
+    @property
+    def is_unpriced(self) -> bool:
+        return self.cost is None or self.own_key is None
 
 
 async def price(call: Call, result: Result) -> Charge:
@@ -24,19 +35,28 @@ async def price(call: Call, result: Result) -> Charge:
         written = sum(await count_all([reply.written_texts()], call.turn.count))
         usage = usage or Usage(call.prompt.tokens)
         usage = replace(usage, completion=max(usage.completion, written), estimated=True)
+    usage = reply.measured(usage)
     rates = reply.rates_for(usage.prompt)
     cost = rates.cost(usage) if rates else None
     for model, more in reply.side_usages():
         usage += more
         if rates and cost is not None:
             cost += (reply.rates_for(more.prompt, model) or rates).cost(more)
-    return Charge(usage, rates, cost)
+    for model, more in reply.tool_usages() if "tools" in reply.request.body else ():
+        tool_rates, is_listed = call.route.tool_rates(model)
+        usage += replace(more, estimated=more.estimated or not is_listed)
+        if rates and cost is not None:
+            cost += (tool_rates or rates).cost(more)
+    if call.route.is_own:
+        return Charge(usage, rates, own_key=cost)
+    return Charge(usage, rates, cost, call.charge_of(cost) - cost if cost else 0)
 
 
 def counts_of(call: Call, result: Result, charge: Charge) -> dict[str, int]:
     usage, cost, is_served = charge.usage, charge.cost or 0, result.outcome != "failed"
     is_summary = call.payer.kind == "summary"
-    return {
+    saved = _saved(call, result, charge) if call.turn.request.is_clients else -cost
+    counts = {
         "requests" if is_served else "failed_requests": 1,
         "prompt_tokens": usage.prompt,
         "completion_tokens": usage.completion,
@@ -44,18 +64,24 @@ def counts_of(call: Call, result: Result, charge: Charge) -> dict[str, int]:
         "reasoning_tokens": usage.reasoning,
         "trimmed_tokens": call.prompt.trimmed_tokens * is_served,
         "estimated_requests": int(usage.estimated),
-        "unpriced_requests": int(charge.cost is None),
+        "unpriced_requests": int(charge.is_unpriced),
         "cost_nano_usd": cost,
         "summary_nano_usd": cost * is_summary,
-        "saved_nano_usd": _saved(call, result, charge) if call.turn.request.is_clients else -cost,
+        "saved_nano_usd": saved,
+        "own_key_nano_usd": charge.own_key or 0,
     }
+    if charge.margin:
+        counts["margin_nano_usd"] = charge.margin
+        counts["summary_margin_nano_usd"] = charge.margin * is_summary
+        counts["saved_margin_nano_usd"] = call.charge_of(saved) - saved
+    return counts
 
 
 def _saved(call: Call, result: Result, charge: Charge) -> int:
     """An estimate of what trimming saved against the whole history with a warm cache."""
     prompt, usage, rates = call.prompt, charge.usage, charge.rates
     added = prompt.parts.get("summary", 0) + prompt.parts.get("recalled", 0)
-    if not rates or not (prompt.trimmed_tokens or added):
+    if not (prompt.trimmed_tokens or added) or not rates or call.route.is_own:
         return 0
     whole = max(0, usage.prompt + prompt.trimmed_tokens - added)
     return saving(rates, result.source.rates_for(whole) or rates, usage, whole, prompt.new_tokens)
@@ -63,7 +89,7 @@ def _saved(call: Call, result: Result, charge: Charge) -> int:
 
 def ledger_entry(call: Call, result: Result, charge: Charge) -> dict[str, str | int]:
     usage, payer, request = charge.usage, call.payer, call.turn.request
-    return {
+    entry: dict[str, str | int] = {
         "request_id": request.request_id,
         "day": payer.day.removeprefix("day:"),
         "key_id": payer.key,
@@ -79,7 +105,17 @@ def ledger_entry(call: Call, result: Result, charge: Charge) -> dict[str, str | 
         "cache_write_tokens": usage.cache_write,
         "reasoning_tokens": usage.reasoning,
         "estimated": int(usage.estimated),
-        "unpriced": int(charge.cost is None),
+        "unpriced": int(charge.is_unpriced),
         "rates_usd_per_million": charge.rates.described_for(usage) if charge.rates else "",
         "cost_nano_usd": charge.cost or 0,
+        "charge_nano_usd": (charge.cost or 0) + charge.margin,
     }
+    if call.route.is_own:
+        entry["own_key_nano_usd"] = charge.own_key or 0
+    elif percent := call.turn.caller.settings.markup_percent:
+        entry["markup_percent"] = f"{percent:f}"
+    if payer.tags:
+        entry["tags"] = ",".join(payer.tags)
+    if usage.audio_ms or usage.characters or usage.images:
+        entry |= {name: n for name in _UNITS if (n := getattr(usage, name))}
+    return entry

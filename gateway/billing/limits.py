@@ -4,7 +4,7 @@ import math
 
 from gateway.billing.call import Call
 from gateway.core.conversation import handle_of
-from gateway.core.errors import GatewayError
+from gateway.core.errors import GatewayError, invalid
 from gateway.core.periods import dollar_limits
 from gateway.core.settings import Limits
 from gateway.core.tenants import Caller
@@ -12,7 +12,12 @@ from gateway.store.spend import Budget, RateLimit, Scope, Verdict
 
 LEAST_ALLOWANCE = 16  # the Responses API takes no less
 _OWNERS = {"tenant": "This tenant", "user": "This end user", "key": "This key"}
-_PERIODS = {"day": "daily", "month": "monthly", "total": "total"}
+_FUNDS = {
+    "day": "daily budget",
+    "month": "monthly budget",
+    "total": "total budget",
+    "balance": "balance",
+}
 _FINAL = {"x-should-retry": "false"}
 
 
@@ -58,7 +63,24 @@ def rate_headers(limits: list[RateLimit], levels: list[int]) -> dict[str, str]:
     return headers
 
 
-def refusal(verdict: Verdict, budgets: list[Budget], limits: list[RateLimit]) -> GatewayError:
+def unpriced(call: Call) -> GatewayError:
+    problem = f"The model {call.route.name!r} has no known price"
+    advice = "so it cannot run under a budget or a balance. The operator can give it a `price`."
+    return GatewayError(403, f"{problem}, {advice}", "model_not_priced", param="model")
+
+
+def refusal(
+    call: Call, verdict: Verdict, budgets: list[Budget], limits: list[RateLimit]
+) -> GatewayError:
+    if verdict.outcome == "unpriced":
+        return unpriced(call)
+    if verdict.outcome == "tags":
+        problem = (
+            f"the new tag {call.payer.tags[verdict.culprit]!r} would pass this tenant's "
+            f"{call.turn.caller.settings.max_tags:,} distinct tags in a month. Use one that is in "
+            "use, or have max_tags raised"
+        )
+        return invalid("X-Tags", problem, "too_many_tags")
     if verdict.outcome == "limited":
         limit = limits[verdict.culprit]
         message = f"{_OWNERS[limit.scope]} may use {limit.per_minute:,} {limit.unit} per minute."
@@ -71,7 +93,7 @@ def refusal(verdict: Verdict, budgets: list[Budget], limits: list[RateLimit]) ->
         headers = rate_headers(limits, verdict.rate_levels) | advice
         return GatewayError(429, message, "rate_limit_exceeded", kind=limit.unit, headers=headers)
     scope, period, _ = budgets[verdict.culprit]
-    budget = f"{_OWNERS[scope]}'s {_PERIODS[period.partition(':')[0]]} budget"
+    budget = f"{_OWNERS[scope]}'s {_FUNDS[period.partition(':')[0]]}"
     if verdict.outcome == "held":
         message = f"{budget} is held by calls in progress. Try again when they finish."
         return GatewayError(429, message, "budget_held", headers=_retry_after(1000))

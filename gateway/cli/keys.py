@@ -16,11 +16,12 @@ def keys() -> None:
 
 @keys.command("list")
 @click.argument("tenant")
+@click.option("--revoked", is_flag=True, help="Also those that are gone.")
 @json_option
 @with_admin
-def list_(admin: Admin, tenant: str, as_json: bool) -> None:
+def list_(admin: Admin, tenant: str, revoked: bool, as_json: bool) -> None:
     """List a tenant's keys, without their secrets."""
-    found = admin.call("GET", "tenants", tenant, "keys")["data"]
+    found = admin.call("GET", "tenants", tenant, "keys", params={"revoked": revoked})["data"]
     if as_json:
         return print_json(found)
     rows = [
@@ -32,12 +33,13 @@ def list_(admin: Admin, tenant: str, as_json: bool) -> None:
             _when(k["expires_at"]),
             _when(k["last_used_at"]),
             described(k["limits"]),
+            ",".join(k["tags"]),
+            "revoked" if k["revoked"] else k["blocked"],
         )
         for k in found
     ]
-    return print_table(
-        ("Key", "Name", "Secret", "Source", "Expires (UTC)", "Last used (UTC)", "Limits"), rows
-    )
+    headings = ("Key", "Name", "Secret", "Source", "Expires (UTC)", "Last used (UTC)", "Limits")
+    return print_table((*headings, "Tags", "Blocked"), rows)
 
 
 @keys.command()
@@ -67,7 +69,7 @@ def create(
 @settings_option
 @with_admin
 def change(admin: Admin, tenant: str, key_id: str, settings: Json) -> None:
-    """Change a key's name, expiry, limits or history settings."""
+    """Change a key's name, expiry, limits, tags or history settings."""
     print_json(admin.call("PATCH", "tenants", tenant, "keys", key_id, json=settings))
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from gateway.cli.admin_client import Admin, settings_option, with_admin
+from gateway.cli.admin_client import Admin, Refused, settings_option, with_admin
 from gateway.cli.output import described, json_option, print_json, print_table
 from gateway.core.jsontext import Json
 
@@ -17,7 +17,7 @@ def tenants() -> None:
 @with_admin
 def list_(admin: Admin, as_json: bool) -> None:
     """List the tenants."""
-    found = admin.call("GET", "tenants")["data"]
+    found = admin.call("GET", "tenants", params={"standing": True})["data"]
     if as_json:
         return print_json(found)
     rows = [
@@ -25,12 +25,19 @@ def list_(admin: Admin, as_json: bool) -> None:
             t["id"],
             t["name"],
             t["source"],
-            "suspended" if t["suspended"] else "active",
+            _status(t["standing"]["blocked"]),
             described(t["limits"]),
+            t["standing"].get("balance_usd"),
         )
         for t in found
     ]
-    return print_table(("Tenant", "Name", "Source", "Status", "Limits"), rows)
+    return print_table(("Tenant", "Name", "Source", "Status", "Limits", "Balance"), rows)
+
+
+def _status(blocked: str | None) -> str:
+    return (
+        "active" if not blocked else blocked if blocked == "suspended" else f"blocked by {blocked}"
+    )
 
 
 @tenants.command()
@@ -44,10 +51,19 @@ def show(admin: Admin, tenant: str) -> None:
 @tenants.command()
 @click.argument("tenant")
 @settings_option
+@click.option("--reuse-id", is_flag=True, help="Do not ask if a deleted tenant had this id.")
 @with_admin
-def create(admin: Admin, tenant: str, settings: Json) -> None:
+def create(admin: Admin, tenant: str, settings: Json, reuse_id: bool) -> None:
     """Create a tenant. `gateway keys create` then gives it a key."""
-    print_json(admin.call("POST", "tenants", json=settings | {"id": tenant}))
+    body = settings | {"id": tenant}
+    try:
+        made = admin.call("POST", "tenants", json=body, params={"reuse_id": reuse_id})
+    except Refused as refusal:
+        if refusal.status != 409 or admin.has("tenants", tenant):
+            raise
+        click.confirm(f"{refusal.message} Go on (or pass --reuse-id)?", abort=True, err=True)
+        made = admin.call("POST", "tenants", json=body)
+    print_json(made)
 
 
 @tenants.command()

@@ -14,7 +14,16 @@ _COLUMNS = {
     "prompt_tokens": "Prompt",
     "cached_tokens": "Cached",
     "completion_tokens": "Output",
-    "cost_usd": "USD",
+    "cost_usd": "Cost",
+    "charge_usd": "Charge",
+    "margin_usd": "Margin",
+}
+_CREDIT_COLUMNS = {
+    "opening_credit_usd": "Opening credit",
+    "payments_usd": "Payments",
+    "charges_usd": "Charges",
+    "closing_credit_usd": "Closing credit",
+    "invoiced_usd": "To invoice",
 }
 _CALL_COLUMNS = {
     "day": "Day",
@@ -25,21 +34,28 @@ _CALL_COLUMNS = {
     "outcome": "Outcome",
     "prompt_tokens": "Prompt",
     "completion_tokens": "Output",
-    "cost_usd": "USD",
+    "cost_usd": "Cost",
+    "charge_usd": "Charge",
 }
 
 
 @click.command()
 @click.argument("tenant", required=False)
-@click.option("--month", metavar="YYYY-MM", help="[default: this month]")
+@click.option(
+    "--month",
+    metavar="YYYY-MM",
+    help="With no TENANT or --by: its statement.  [default: this month]",
+)
 @click.option("--start", metavar="YYYY-MM-DD", help="The first day.")
 @click.option("--end", metavar="YYYY-MM-DD", help="The last day.")
 @click.option(
     "--by",
     "group_by",
-    type=click.Choice(["day", "model", "user", "key"]),
-    help="For one tenant.  [default: day]",
+    metavar="A[,B]",
+    help="One or two of tenant, day, model, user, key and tag.  [default: day, or tenant for all]",
 )
+@click.option("--tag", help="Only calls with this tag.")
+@click.option("--statement", is_flag=True, help="The month's statement, with a row for each line.")
 @click.option("--user", help="Only this end user, of one tenant.")
 @click.option("--calls", is_flag=True, help="List one tenant's calls, newest first.")
 @click.option("--key", metavar="KEY_ID", help="With --calls: only this key's.")
@@ -54,13 +70,21 @@ def usage(
     output: str,
     user: str | None,
     calls: bool,
+    statement: bool,
     limit: int | None,
     **query: str | None,
 ) -> None:
     """Tokens and spend of one tenant, or of all with one row each."""
-    for flag, given in {"--by": query["group_by"], "--user": user, "--calls": calls}.items():
-        if given and not tenant:
+    for flag, value in {"--user": user, "--calls": calls}.items():
+        if value and not tenant:
             raise click.UsageError(f"{flag} needs a TENANT.")
+    given = {name for name, value in (query | {"user": user}).items() if value}
+    if statement and (calls or limit or given - {"month"}):
+        raise click.UsageError("--statement takes only a TENANT, --month and --format.")
+    if statement or (given == {"month"} and not tenant and not limit and output != "json"):
+        # Programs read this command's CSV as one row for each tenant.
+        rows = "line" if statement else "tenant"
+        return _statement(admin, {"month": query["month"], "tenant": tenant, "rows": rows}, output)
     if calls and tenant:
         if query["group_by"] or output == "csv":
             raise click.UsageError("--calls takes neither --by nor --format csv.")
@@ -73,7 +97,26 @@ def usage(
     if output == "csv":
         sheet = admin.send("GET", *path, params=query | {"format": "csv"}, headers=headers)
         return click.echo(sheet.content, nl=False)
-    return _print_report(admin.call("GET", *path, params=query, headers=headers), output)
+    report = admin.call("GET", *path, params=query, headers=headers)
+    if given == {"month"} and not tenant:
+        report["statement"] = admin.call("GET", "statement", params=query)
+    return _print_report(report, output)
+
+
+def _statement(admin: Admin, query: Json, output: str) -> None:
+    if output == "csv":
+        sheet = admin.send("GET", "statement", params=query | {"format": "csv"})
+        return click.echo(sheet.content, nl=False)
+    statement = admin.call("GET", "statement", params=query)
+    if output == "json":
+        return print_json(statement)
+    click.echo(f"Statement for {statement['month']} ({statement['timezone']}), in USD")
+    parts, total = statement["data"], statement["totals"] | {"tenant": "Total"}
+    lines = [line | {"tenant": part["tenant"]} for part in parts for line in part["lines"]]
+    _print_rows(["tenant", "model"], _COLUMNS, [*lines, total])
+    click.echo()
+    _print_rows(["tenant"], _CREDIT_COLUMNS, [*parts, total])
+    return _print_doubts(total)
 
 
 def _calls(admin: Admin, tenant: str, query: Json, most: int) -> list[Json]:
@@ -96,13 +139,29 @@ def _print_calls(calls: list[Json], output: str) -> None:
 def _print_report(report: Json, output: str) -> None:
     if output == "json":
         return print_json(report)
-    label, totals = report["group_by"], report["totals"]
-    click.echo(f"{report['start']} to {report['end']} ({report['timezone']})")
-    rows = [*report["data"], totals | {label: "Total"}]
-    cells = [[row.get("key_name") or row[label], *(row[name] for name in _COLUMNS)] for row in rows]
-    print_table([label.title(), *_COLUMNS.values()], cells, first_number=1)
-    return click.echo(
+    labels, totals = report["group_by"].split(","), report["totals"]
+    click.echo(f"{report['start']} to {report['end']} ({report['timezone']}), in USD")
+    rows = [row | {"key": row.get("key_name") or row.get("key")} for row in report["data"]]
+    _print_rows(labels, _COLUMNS, [*rows, totals | {labels[0]: "Total"}])
+    _print_doubts(totals)
+    if totals["own_key_nano_usd"]:
+        click.echo(f"On own keys, not charged: ${totals['own_key_usd']}.")
+    if balance := report.get("user_balance_usd") or report.get("balance_usd"):
+        click.echo(f"Balance{' of the end user' * ('user_balance_usd' in report)}: ${balance}.")
+    if report.get("blocked"):
+        click.echo(f"Blocked: {report['blocked']} ({report['blocked_scope']}).")
+    return None
+
+
+def _print_rows(labels: list[str], columns: dict[str, str], rows: list[Json]) -> None:
+    cells = [[row.get(name) for name in (*labels, *columns)] for row in rows]
+    print_table([*map(str.title, labels), *columns.values()], cells, first_number=len(labels))
+
+
+def _print_doubts(totals: Json) -> None:
+    refused = totals.get("refused_requests")
+    click.echo(
         f"Unpriced calls: {totals['unpriced_requests']:,}. "
         f"Estimated calls: {totals['estimated_requests']:,}. "
-        f"Lost holds: ${totals['lost_usd']}."
+        f"Lost holds: ${totals['lost_usd']}." + (f" Refused calls: {refused:,}." if refused else "")
     )

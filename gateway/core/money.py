@@ -1,17 +1,22 @@
 """Usage and its cost. Money is an integer of nano-dollars, rounded once per call."""
 
+import re
 from dataclasses import asdict, astuple, dataclass, replace
 from decimal import ROUND_HALF_UP, Decimal
 from functools import cached_property
 from typing import Any
 
+from gateway.core.errors import invalid
 from gateway.core.jsontext import Json
-from gateway.core.settings import Price
+from gateway.core.settings import MAX_USD, Price
 
 NANO_PER_USD = 10**9
 _ZERO = Decimal(0)
 _USUAL_WEB_SEARCH, _USUAL_FILE_SEARCH = Decimal(10_000), Decimal(2500)
 _WHEN_PAID = ("web_search", "file_search", "cache_write_1")
+_MS_PER_HOUR = 3_600_000
+_AMOUNT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)", re.ASCII)
+_EXACT_FLOAT_DIGITS = 15
 _LONGER_WRITES = {"1h": Decimal("1.6"), "12h": Decimal(2)}
 
 
@@ -30,6 +35,13 @@ class Usage:
     # The parts of `cache_write` that are kept for longer than usual
     cache_write_1h: int = 0
     cache_write_12h: int = 0
+    # The parts of `prompt` and `completion` that are pictures
+    image_in: int = 0
+    image_out: int = 0
+    # What audio and image calls have besides tokens
+    audio_ms: int = 0
+    characters: int = 0
+    images: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
         total = Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
@@ -52,15 +64,33 @@ class Rates:
     file_search: Decimal = _ZERO
     cache_write_1h: Decimal | None = None
     cache_write_12h: Decimal | None = None
+    image_in: Decimal | None = None
+    image_out: Decimal | None = None
+    audio_hour: Decimal | None = None
+    character: Decimal | None = None
+    image: Decimal | None = None
+    prices_any_call: bool = True  # else only one that is measured in a unit above
 
     @classmethod
     def from_price(cls, price: Price) -> "Rates":
-        cached = price.input if price.cached_input is None else price.cached_input
-        write = price.input if price.cache_write is None else price.cache_write
-        output = price.output
-        rates = cls(price.input, cached, write, output, output, price.input, output)
-        return replace(
-            rates, cache_write_1h=price.cache_write_1h, cache_write_12h=price.cache_write_12h
+        reading, writing = price.input or _ZERO, price.output or _ZERO
+        return cls(
+            input=reading,
+            cached_input=_either(price.cached_input, reading),
+            cache_write=_either(price.cache_write, reading),
+            output=writing,
+            reasoning=writing,
+            audio_in=_either(price.audio_input, reading),
+            audio_out=_either(price.audio_output, writing),
+            request=_times(price.per_request, 10**6) or _ZERO,
+            cache_write_1h=price.cache_write_1h,
+            cache_write_12h=price.cache_write_12h,
+            image_in=price.image_input,
+            image_out=price.image_output,
+            audio_hour=_times(price.per_minute, 60 * 10**6),
+            character=price.per_million_characters,
+            image=_times(price.per_image, 10**6),
+            prices_any_call=price.input is not None or price.per_request is not None,
         )
 
     def with_searches(self, listed: "Rates | None") -> "Rates":
@@ -81,9 +111,8 @@ class Rates:
         """For the ledger. A rarer rate is left out where it adds nothing."""
         usual = {"reasoning": self.output, "audio_in": self.input, "audio_out": self.output}
         usual |= dict.fromkeys(("request", "web_search", "file_search"), _ZERO)
-        return " ".join(
-            f"{n}={rate:f}" for n, rate in asdict(self).items() if rate not in (None, usual.get(n))
-        )
+        rates = {n: rate for n, rate in asdict(self).items() if isinstance(rate, Decimal)}
+        return " ".join(f"{n}={rate:f}" for n, rate in rates.items() if rate != usual.get(n))
 
     def described_for(self, usage: Usage) -> str:
         """With the rates of searches and longer writes only where they were paid."""
@@ -97,12 +126,14 @@ class Rates:
     def cost(self, usage: Usage) -> int:
         fresh = usage.prompt - usage.cached - usage.cache_write - usage.audio_in
         written = usage.completion - usage.reasoning - usage.audio_out
-        longer = _ZERO
+        more = _ZERO
         if usage.cache_write_1h or usage.cache_write_12h:
-            longer = usage.cache_write_1h * (self.write_rate("1h") - self.cache_write)
-            longer += usage.cache_write_12h * (self.write_rate("12h") - self.cache_write)
+            more = usage.cache_write_1h * (self.write_rate("1h") - self.cache_write)
+            more += usage.cache_write_12h * (self.write_rate("12h") - self.cache_write)
+        if usage.audio_ms or usage.characters or usage.images:
+            more += self._for_media(usage)
         return _nano(
-            longer
+            more
             + fresh * self.input
             + usage.cached * self.cached_input
             + usage.cache_write * self.cache_write
@@ -114,6 +145,25 @@ class Rates:
             + usage.file_searches * self.file_search
             + self.request
         )
+
+    def _for_media(self, usage: Usage) -> Decimal:
+        """On top of what its tokens would cost as text."""
+        return (
+            usage.image_in * (_either(self.image_in, self.input) - self.input)
+            + usage.image_out * (_either(self.image_out, self.output) - self.output)
+            + usage.audio_ms * (self.audio_hour or _ZERO) / _MS_PER_HOUR
+            + usage.characters * (self.character or _ZERO)
+            + usage.images * (self.image or _ZERO)
+        )
+
+    @property
+    def charges_for_tokens(self) -> bool:
+        rates = self.input, self.output, self.audio_in, self.audio_out
+        return any((*rates, self.image_in, self.image_out))
+
+    def covers(self, unit: str) -> bool:
+        """Whether they price a call that has tokens and `unit`, which names a rate or is empty."""
+        return self.prices_any_call or getattr(self, unit, None) is not None
 
     def worst_case(self, prompt_tokens: int, audio: bool, lifetime: str = "") -> tuple[int, float]:
         """The most that the prompt can cost, and the most that each token of the reply can."""
@@ -134,6 +184,25 @@ def saving(rates: Rates, whole_rates: Rates, usage: Usage, whole: int, new: int)
     return whole_rates.cost(warm) - rates.cost(sent)
 
 
+def marked_up(nano: int, percent: Decimal) -> int:
+    return nano + int((nano * percent / 100).to_integral_value(ROUND_HALF_UP)) if percent else nano
+
+
+def read_amount(given: object, param: str) -> int:
+    """Dollars as a person or a program sends them, in nano-dollars. Nothing is rounded."""
+    text = given.strip() if isinstance(given, str) else ""
+    if type(given) is not int and not isinstance(given, float) and not _AMOUNT.fullmatch(text):
+        raise invalid(param, "must be an amount such as 2.50, with no currency sign or separators")
+    usd = Decimal(text or (given if isinstance(given, int) else repr(given)))
+    if not usd.is_finite() or usd.copy_abs() > MAX_USD:
+        raise invalid(param, f"must be between -{MAX_USD:,} and {MAX_USD:,} USD")
+    is_inexact = isinstance(given, float) and len(usd.as_tuple().digits) > _EXACT_FLOAT_DIGITS
+    if is_inexact or usd != round(usd, 9):
+        problem = "has over 9 decimals, or looks like a float's rounding"
+        raise invalid(param, f'{problem}. Send the exact amount as text, such as "0.30"')
+    return to_nano(usd)
+
+
 def to_nano(usd: Decimal) -> int:
     return int(usd * NANO_PER_USD)
 
@@ -141,6 +210,14 @@ def to_nano(usd: Decimal) -> int:
 def to_usd(nano: int) -> str:
     whole, fraction = divmod(abs(nano), NANO_PER_USD)
     return f"{'-' * (nano < 0)}{whole}.{fraction:09d}"
+
+
+def _either(rate: Decimal | None, otherwise: Decimal) -> Decimal:
+    return otherwise if rate is None else rate
+
+
+def _times(rate: Decimal | None, factor: int) -> Decimal | None:
+    return None if rate is None else rate * factor
 
 
 def _nano(micro_usd: Decimal) -> int:

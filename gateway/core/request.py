@@ -9,8 +9,21 @@ from gateway.core.conversation import checked_id
 from gateway.core.errors import invalid
 from gateway.core.jsontext import Json
 from gateway.core.settings import Mode, Strategy
+from gateway.core.tags import checked_tags
+from gateway.core.uploads import Upload
 
-Endpoint = Literal["chat", "responses", "messages", "embeddings"]
+Endpoint = Literal[
+    "chat",
+    "responses",
+    "messages",
+    "embeddings",
+    "transcription",
+    "translation",
+    "speech",
+    "image",
+    "image_edit",
+    "moderation",
+]
 
 _OVERRIDES = {
     "x-history-max-tokens": "max_tokens",
@@ -44,6 +57,9 @@ class ModelRequest:
     is_preview: bool = False
     passed_headers: dict[str, str] = field(default_factory=dict)  # for an upstream of its format
     purpose: str = ""  # of a call that the gateway makes itself: memory or recall
+    tags: tuple[str, ...] = ()
+    uploads: tuple[Upload, ...] = ()
+    audio_ms: int | None = None  # of the upload, if the file says
 
     @property
     def kind(self) -> str:
@@ -70,6 +86,14 @@ def decoded_id(encoded: str, param: str) -> str:
         return checked_id(unquote(encoded.encode("latin-1").decode(), errors="strict"), param)
     except UnicodeError:
         raise invalid(param, "must be percent-encoded UTF-8") from None
+
+
+def read_tags(encoded: str) -> tuple[str, ...]:
+    try:
+        text = unquote(encoded.encode("latin-1").decode(), errors="strict")
+    except UnicodeError:
+        raise invalid("X-Tags", "must be percent-encoded UTF-8") from None
+    return checked_tags(text.split(","), "X-Tags")
 
 
 def read_overrides(headers: Mapping[str, str]) -> Json:

@@ -15,10 +15,12 @@ Duration = Annotated[float, Meta(gt=0, le=10**7)]
 Days = Annotated[float, Meta(gt=0, le=36_500)]
 Label = Annotated[str, Meta(max_length=256)]
 TenantId = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
+SecretKey = Annotated[str, Meta(min_length=16)]
 HttpUrl = Annotated[str, Meta(pattern=r"^https?://[^/\s]+")]
 
 # Lua compares budgets as doubles, which hold nano-dollars exactly up to here.
 MAX_USD = 9_000_000
+MAX_MARKUP_PERCENT = 10_000
 
 SUMMARY_PROMPT = (
     "You keep the running summary of a conversation between a user and an assistant. "
@@ -46,6 +48,7 @@ class Server(Section):
     max_in_flight: Positive = 4096
     slow_client_s: Duration = 60
     grace_s: Annotated[int, Meta(ge=0)] = 30
+    max_upload_mb: Annotated[float, Meta(gt=0, le=4096)] = 128
 
 
 class Sentinel(Section):
@@ -92,14 +95,34 @@ class Upstream(Section):
 
 
 class Price(Section):
-    """USD per million tokens."""
+    """USD per million tokens, unless the name gives another unit."""
 
-    input: Decimal
-    output: Decimal
+    input: Decimal | None = None
+    output: Decimal | None = None
     cached_input: Decimal | None = None
     cache_write: Decimal | None = None
     cache_write_1h: Decimal | None = None
     cache_write_12h: Decimal | None = None
+    audio_input: Decimal | None = None
+    audio_output: Decimal | None = None
+    image_input: Decimal | None = None
+    image_output: Decimal | None = None
+    per_minute: Decimal | None = None
+    per_million_characters: Decimal | None = None
+    per_image: Decimal | None = None
+    per_request: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = {name for name in self.__struct_fields__ if getattr(self, name) is not None}
+        if not given or not all(name.startswith("per_") for name in given):
+            for name in sorted({"input", "output"} - given):
+                raise ValueError(f"Object missing required field `{name}`")
+
+
+class Member(Section):
+    name: str
+    weight: Annotated[float, Meta(gt=0, le=10**6)] = 1
 
 
 class Model(Section):
@@ -110,6 +133,7 @@ class Model(Section):
     price: Price | None = None
     fallbacks: list[str] = []
     cache: Literal["auto", "prefix", "breakpoints"] = "auto"
+    tenants: list[str] | None = None
 
 
 class History(Section):
@@ -149,6 +173,7 @@ class KeySettings(Section):
     expires_at: Count | None = None
     history: dict[str, Any] = {}
     limits: Limits = field(default_factory=Limits)
+    tags: list[str] = []
 
 
 class ConfiguredKey(KeySettings, kw_only=True):
@@ -159,6 +184,20 @@ class _TenantKeywords(Section, kw_only=True):
     """Keyword-only fields come last in every subclass, so `ConfiguredTenant.keys` stays put."""
 
     provider_ids: bool = True
+    markup_percent: Decimal = Decimal(0)
+    prepaid: bool = False
+    prepaid_users: bool = False
+    low_balance_usd: Decimal | None = None
+    show_balance: bool = False
+    max_tags: Annotated[int, Meta(ge=0, le=100_000)] = 1000
+
+    def __post_init__(self) -> None:
+        percent = self.markup_percent = Decimal(self.markup_percent)
+        is_in_range = percent.is_finite() and 0 <= percent <= MAX_MARKUP_PERCENT
+        if not is_in_range or percent != round(percent, 6):
+            most = f"{MAX_MARKUP_PERCENT:,}"
+            raise ValueError(f"markup_percent must be from 0 to {most}, with up to 6 decimals")
+        super().__post_init__()
 
 
 class TenantSettings(_TenantKeywords):
@@ -213,6 +252,8 @@ class Config(Section):
     budget_webhook: Webhook | None = None
     prices: Prices = field(default_factory=Prices)
     archive: Archive = field(default_factory=Archive)
+    secret_key: SecretKey | None = None
+    previous_secret_keys: list[SecretKey] = []
 
 
 def archive_url(config: Config) -> str | None:

@@ -1,7 +1,8 @@
 """Who is calling, and the settings that apply to them: gateway, then tenant, then key."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,6 +10,7 @@ import msgspec
 
 from gateway.core.errors import invalid
 from gateway.core.settings import History, KeySettings, TenantSettings
+from gateway.core.tags import checked_tags
 from gateway.core.validation import convert
 
 _CEILINGS = ("max_tokens", "max_messages", "recall_tokens", "ttl_days", "unnamed_ttl_hours",
@@ -23,12 +25,21 @@ class Key(KeySettings, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
+class OwnKey:
+    """A tenant's own key for an upstream."""
+
+    api_key: str = field(repr=False)  # empty if no secret_key of this gateway decrypts it
+    fallback: bool = False  # whether the operator's keys may stand in for it
+
+
+@dataclass(frozen=True, slots=True)
 class Caller:
     tenant: str
     settings: TenantSettings
     key: Key
     history: History
     is_admin: bool = False  # sees cost and margin, where a tenant's key sees only its charge
+    own_keys: Mapping[str, OwnKey] = field(default_factory=dict)  # by upstream
 
     def may_use(self, model: str) -> bool:
         allowed = self.settings.models
@@ -76,6 +87,7 @@ def narrowed(outer: History, changes: dict[str, Any], path: str = "history") -> 
 
 
 def check_key(key: KeySettings, tenant: TenantSettings, base: History, prefix: str = "") -> None:
+    checked_tags(key.tags, f"{prefix}tags")
     outer = overridden(base, tenant.history)
     inner = _merged(outer, key.history, f"{prefix}history")
     for name in _exceeded(inner, outer):

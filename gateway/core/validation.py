@@ -30,7 +30,11 @@ def convert(value: Any, kind: type[T], path: str = "") -> T:
         _blame_a_part(value, kind, path)
         if get_origin(kind) is Literal:
             raise invalid(path, f"must be one of {', '.join(get_args(kind))}") from None
-        raise invalid(path or None, _in_plain_words(str(error))) from None
+        refusal = invalid(path or None, _in_plain_words(str(error)))
+        # A section's own check opens with the name of the field.
+        if (name := str(error).partition(" ")[0]) in getattr(kind, "__struct_fields__", ()):
+            refusal.param = path or name
+        raise refusal from None
 
 
 def _in_plain_words(problem: str) -> str:

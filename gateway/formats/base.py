@@ -3,12 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from gateway.core import sse
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, encode
 from gateway.core.messages import Api, Record, Role
+from gateway.core.money import Usage
 from gateway.core.request import ModelRequest
 from gateway.core.turn import Draft
 from gateway.formats.neutral import Message, Options, Part
@@ -26,6 +27,9 @@ class Format(ABC):
     required_headers: ClassVar[Mapping[str, str]] = {}
     # Its replies can be fetched and continued by id, and its requests can refer to their items.
     keeps_replies: ClassVar[bool] = False
+    takes_uploads: ClassVar[bool] = False
+    default_model: ClassVar[str | None] = None
+    unit: ClassVar[str] = ""  # the rate, besides those of tokens, that can price its calls
 
     @abstractmethod
     def read(self, request: ModelRequest, headers: Mapping[str, str], max_messages: int) -> None:
@@ -40,6 +44,14 @@ class Format(ABC):
         self, request: ModelRequest, messages: list[Json], target: Target, allowance: int | None
     ) -> Outgoing:
         """`allowance` is set when the gateway chooses the longest reply."""
+
+    def worst_usage(self, request: ModelRequest, prompt_tokens: int) -> Usage | None:
+        """What to hold, for a call that is more than a prompt and a reply of a chosen length."""
+        return None
+
+    def worst_tool_usages(self, request: ModelRequest) -> list[tuple[str, Usage]]:
+        """What to hold for tools that run another model, with that model."""
+        return []
 
     def has_audio(self, body: Json, draft: Draft) -> bool:
         return False
@@ -106,16 +118,6 @@ class Conversing(Format):
     def counting(self, sent: Outgoing) -> tuple[str, Outgoing] | None:
         """The path and the call with which its providers count a prompt's tokens, if they do."""
         return None
-
-    def write(self, draft: Draft, target: Any) -> list[Json]:
-        from gateway.formats.writing import write_prompt  # noqa: PLC0415
-
-        return write_prompt(self, draft, target(self.name) if callable(target) else target)
-
-    def ends_in_stray_result(self, records: list[Record]) -> bool:
-        from gateway.formats.writing import ends_in_stray_result  # noqa: PLC0415
-
-        return ends_in_stray_result(self, records)
 
     # Translation
 

@@ -14,9 +14,11 @@ from gateway.core.request import (
     end_user,
     header_choice,
     read_overrides,
+    read_tags,
 )
 from gateway.core.settings import History, Mode
 from gateway.core.shapes import optional
+from gateway.core.uploads import Upload
 from gateway.formats.table import CONVERSING, FORMATS
 
 
@@ -28,11 +30,16 @@ def read_request(
     headers: Mapping[str, str],
     history: History,
     max_messages: int,
+    uploads: tuple[Upload, ...] = (),
 ) -> ModelRequest:
-    model = body.get("model")
+    """`raw` is the body, or anything else that only the same body would give."""
+    model = body.get("model") or FORMATS[endpoint].default_model
     if not isinstance(model, str) or not 1 <= len(model) <= 256:
         raise invalid("model", "is required, as text of up to 256 characters")
     request = ModelRequest(endpoint, request_id, model, body, user=end_user(headers, body))
+    request.uploads = uploads
+    if "x-tags" in headers:
+        request.tags = read_tags(headers["x-tags"])
     if endpoint in CONVERSING:
         request.stream = bool(optional(body, "stream", bool))
         optional(body, "stream_options", dict)

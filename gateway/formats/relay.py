@@ -1,5 +1,7 @@
 """Joins the provider's reply to the client's. Without a translation they are one and the same."""
 
+from collections.abc import Callable
+
 from gateway.core import sse
 from gateway.core.request import ModelRequest
 from gateway.formats.outgoing import Translated
@@ -17,8 +19,10 @@ class Relay:
         target: Target,
         rates: FindRates,
         show_cost: bool,
+        charge_of: Callable[[int], int] = int,
     ) -> None:
         self.reply = self.source = FORMATS[request.endpoint].reply(request, rates, show_cost)
+        self.reply.charge_of = charge_of
         self._translation: Translation | None = None
         if translated.options:
             self.source = FORMATS[target.api].reply(translated.request, rates, show_cost)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from gateway.core import sse
 from gateway.core.errors import GatewayError
@@ -16,6 +16,7 @@ from gateway.formats.openai.usage import read_usage
 from gateway.formats.target import Target
 
 FindRates = Callable[[int, object, object], Rates | None]  # prompt tokens, service tier, model
+Framing = Literal["whole", "events", "bytes"]
 
 
 class BrokenReply(Exception):
@@ -43,6 +44,8 @@ class Writer(ABC):
 
 class Reply(ABC):
     keep_alive = sse.KEEP_ALIVE
+    content_type = ""  # if the client gets neither JSON nor events
+    charge_of: Callable[[int], int] = int  # turns a cost into what the client is shown
 
     def __init__(self, ask: ModelRequest, rates: FindRates, show_cost: bool) -> None:
         self.request = ask
@@ -68,8 +71,21 @@ class Reply(ABC):
         """Finished so far, but further choices were asked for."""
         return False
 
+    def framing(self, content_type: str) -> Framing:
+        """How to read the answer to a call for a stream, which a provider may ignore."""
+        return "whole" if "json" in content_type else "events"
+
+    def parsed(self, raw: bytes, content_type: str) -> Any:
+        """A whole body, for `take_whole`."""
+        try:
+            return decode(raw)
+        except (ValueError, RecursionError):
+            raise BrokenReply("a body that is not JSON") from None
+
     def take_whole(self, document: Any) -> None:
         self.document = as_object(document)
+        if "cost" in self.document:
+            self.document = _less_costs(self.document)
         if self.document.get("error") or not self._is_reply():
             raise BrokenReply(document)
         self.finished = self.closed = True
@@ -86,6 +102,9 @@ class Reply(ABC):
             raise BrokenReply("a stream event that is not JSON") from None
         if not isinstance(payload, dict) or event.name == b"error":
             raise BrokenReply(payload)
+        if "cost" in payload:
+            payload = _less_costs(payload)
+            event = event._replace(data=encode(payload))
         return self.take_payload(payload, event)
 
     def take_payload(self, payload: Json, event: sse.Event) -> bytes:
@@ -102,6 +121,17 @@ class Reply(ABC):
     def side_usages(self) -> list[tuple[object, Usage]]:
         """What `usage` leaves out, each with the model that it is billed at."""
         return []
+
+    def tool_usages(self) -> list[tuple[str, Usage]]:
+        """The work of tools that run another model, with that model."""
+        return []
+
+    def measured(self, usage: Usage) -> Usage:
+        """The reported or estimated tokens, with whatever else such a call is billed by."""
+        return usage
+
+    def body(self) -> bytes:
+        return encode(self.document)
 
     def usage(self) -> Usage | None:
         return read_usage(self.document.get("usage"))
@@ -163,7 +193,7 @@ class Reply(ABC):
     def _with_cost(self, usage: Json, cost: int | None) -> Json:
         usage = without_cost(usage)
         if self._show_cost:
-            usage["cost"] = None if cost is None else Decimal(to_usd(cost))
+            usage["cost"] = None if cost is None else Decimal(to_usd(self.charge_of(cost)))
         return usage
 
 
@@ -173,4 +203,12 @@ def named_event(payload: Json) -> bytes:
 
 def without_cost(usage: Json) -> Json:
     """Some providers report what the operator pays, which is not the tenant's business."""
-    return {name: value for name, value in usage.items() if "cost" not in name}
+    return {
+        name: without_cost(value) if isinstance(value, dict) else value
+        for name, value in usage.items()
+        if "cost" not in name
+    }
+
+
+def _less_costs(document: Json) -> Json:
+    return {name: value for name, value in document.items() if "cost" not in name}

@@ -1,10 +1,23 @@
 """Every format, by the name that settings, records and the ledger know it by."""
 
+from gateway.formats.audio.speech import Speech
+from gateway.formats.audio.transcription import Transcription, Translation
 from gateway.formats.base import Conversing, Format
 from gateway.formats.chat.format import Chat
 from gateway.formats.embeddings.format import Embeddings
+from gateway.formats.images.format import ImageEdit, ImageGeneration
 from gateway.formats.messages.format import Messages
+from gateway.formats.moderation.format import Moderation
 from gateway.formats.responses.format import Responses
 
 CONVERSING: dict[str, Conversing] = {wire.name: wire for wire in (Chat(), Responses(), Messages())}
-FORMATS: dict[str, Format] = {**CONVERSING, "embeddings": Embeddings()}
+FORMATS: dict[str, Format] = {
+    **CONVERSING,
+    "embeddings": Embeddings(),
+    "transcription": Transcription(),
+    "translation": Translation(),
+    "speech": Speech(),
+    "image": ImageGeneration(),
+    "image_edit": ImageEdit(),
+    "moderation": Moderation(),
+}

@@ -6,15 +6,20 @@ Any tenant can be issued further keys, which belong to Redis.
 
 import secrets
 import time
+from hashlib import blake2b
 from typing import Any, Literal
 
 import msgspec
 
+from gateway.billing.figures import charge_in
 from gateway.core.errors import GatewayError, conflict, invalid, not_found
 from gateway.core.jsontext import Json
+from gateway.core.money import to_usd
 from gateway.core.settings import KeySettings, TenantSettings
 from gateway.core.tenants import Key, check_key, hash_secret, key_id, overridden
 from gateway.core.validation import convert
+from gateway.manage.batches import each
+from gateway.manage.standing import standing_of, tenant_standing
 from gateway.worker.services import Services
 
 Source = Literal["config", "api"]
@@ -23,12 +28,18 @@ Source = Literal["config", "api"]
 class TenantView(TenantSettings, kw_only=True):
     id: str
     source: Source
+    version: str
+    standing: Json | msgspec.UnsetType = msgspec.UNSET
     object: Literal["tenant"] = "tenant"
 
 
 class KeyView(Key, kw_only=True):
     source: Source
+    version: str
     last_used_at: int | None = None
+    blocked: str | None = None
+    revoked: bool = False
+    revoked_at: int | None = None
     key: str | msgspec.UnsetType = msgspec.UNSET  # the secret, in the reply that issues it only
     object: Literal["key"] = "key"
 
@@ -54,8 +65,14 @@ class Tenants:
     async def get(self, tenant: str) -> TenantView:
         return self._view(tenant, await self._settings(tenant))
 
-    async def create(self, tenant: str, given: TenantSettings) -> TenantView:
+    async def with_standing(self, view: TenantView) -> TenantView:
+        view.standing = await tenant_standing(self._services, view.id, view)
+        return view
+
+    async def create(self, tenant: str, given: TenantSettings, reuse_id: bool = True) -> TenantView:
         settings = self._checked(_fields(given, TenantSettings))
+        if not reuse_id:
+            await self._check_never_used(tenant)
         if tenant in self._config.tenants or not await self._registry.create_tenant(
             tenant, settings
         ):
@@ -65,8 +82,10 @@ class Tenants:
 
     async def change(self, tenant: str, patch: Json) -> TenantView:
         self._check_not_configured(tenant)
+        version = patch.pop("version", None)
         while True:
             before = await self._settings(tenant)
+            _check_version(before, TenantSettings, version, f"Tenant {tenant!r}")
             after = self._checked(_patched(msgspec.to_builtins(before), patch))
             if await self._registry.change_tenant(tenant, before, after):
                 self._directory.forget()
@@ -82,12 +101,21 @@ class Tenants:
         await self._registry.delete_tenant(tenant)
         self._directory.forget()
 
-    async def keys(self, tenant: str) -> list[KeyView]:
-        await self._settings(tenant)
+    async def keys(self, tenant: str, with_revoked: bool = False) -> list[KeyView]:
+        settings = await self._settings(tenant)
         last_used = await self._registry.last_used(tenant)
         keys = await self._directory.keys_of(tenant)
         views = [self._key_view(hash_, key, last_used.get(key.id)) for hash_, key in keys.items()]
-        return sorted(views, key=lambda view: (view.created_at or 0, view.name))
+        found = await each(lambda key: standing_of(self._services, tenant, settings, key), views)
+        for view, standing in zip(views, found, strict=True):
+            view.blocked = standing.blocked
+        live = {view.id for view in views}
+        for former in (await self._registry.former_keys(tenant)).values() if with_revoked else ():
+            if former.id not in live:
+                source: Source = "api" if former.revoked_at else "config"
+                gone = _fields(former, type(former))
+                views.append(KeyView(source=source, version="", revoked=True, **gone))
+        return sorted(views, key=lambda view: (view.revoked, view.created_at or 0, view.name))
 
     async def issue_key(self, tenant: str, settings: KeySettings) -> KeyView:
         check_key(settings, await self._settings(tenant), self._config.history)
@@ -102,6 +130,7 @@ class Tenants:
 
     async def change_key(self, tenant: str, id_: str, patch: Json) -> KeyView:
         secret_hash, before = await self._issued_key(tenant, id_)
+        _check_version(before, Key, patch.pop("version", None), f"Key {id_!r}")
         after = convert(_patched(msgspec.to_builtins(before), patch), Key)
         check_key(after, await self._settings(tenant), self._config.history)
         if not await self._registry.change_key(secret_hash, after):
@@ -126,6 +155,17 @@ class Tenants:
             return settings
         raise not_found("tenant", tenant)
 
+    async def _check_never_used(self, tenant: str) -> None:
+        counters = self._services.store.counters
+        if await self._directory.settings_of(tenant) or tenant not in await counters.tenants():
+            return
+        charged = to_usd(charge_in(await counters.period(tenant, "total")))
+        left = f"its spend ({charged} USD), which counts against budgets, and its end users' ids"
+        if (balance := await counters.credits.balance(tenant)) is not None:
+            left = f"its balance ({to_usd(balance)} USD), {left}"
+        message = f"{tenant!r} was the id of a deleted tenant. A new one would inherit {left}."
+        raise conflict(message, "tenant_id_used_before")
+
     def _checked(self, fields: Json) -> TenantSettings:
         settings = convert(fields, TenantSettings)
         history = overridden(self._config.history, settings.history)
@@ -141,15 +181,37 @@ class Tenants:
 
     def _view(self, tenant: str, settings: TenantSettings) -> TenantView:
         source: Source = "config" if tenant in self._config.tenants else "api"
-        return TenantView(id=tenant, source=source, **_fields(settings, TenantSettings))
+        version = _version(settings, TenantSettings)
+        return TenantView(
+            id=tenant, source=source, version=version, **_fields(settings, TenantSettings)
+        )
 
     def _key_view(self, secret_hash: str, key: Key, last_used_at: int | None = None) -> KeyView:
         source: Source = "config" if secret_hash in self._directory.configured_keys else "api"
-        return KeyView(source=source, last_used_at=last_used_at, **_fields(key, Key))
+        return KeyView(
+            source=source,
+            version=_version(key, Key),
+            last_used_at=last_used_at,
+            **_fields(key, Key),
+        )
 
 
 def _in_config_file(thing: str) -> GatewayError:
     return conflict(f"{thing} comes from the config file. Change it there.", "defined_in_config")
+
+
+def _version(value: msgspec.Struct, kind: type[msgspec.Struct]) -> str:
+    text = msgspec.json.encode(_fields(value, kind), order="sorted")
+    return blake2b(text, digest_size=8).hexdigest()
+
+
+def _check_version(
+    value: msgspec.Struct, kind: type[msgspec.Struct], seen: str | None, thing: str
+) -> None:
+    if seen not in (None, _version(value, kind)):
+        raise conflict(
+            f"{thing} was changed after you read it. Read it again.", "changed_meanwhile"
+        )
 
 
 def _fields(value: msgspec.Struct, kind: type[msgspec.Struct]) -> Json:

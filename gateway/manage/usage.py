@@ -1,52 +1,30 @@
-"""Usage reports from the counters. A report's totals are the sums of its rows."""
+"""Usage reports. A report's totals are the sums of its rows, unless a call is in two tags' rows."""
 
-import asyncio
-import csv
-import io
 from collections import Counter, defaultdict
-from datetime import date, timedelta
+from dataclasses import replace
+from datetime import date
+from itertools import compress
 from typing import Literal
 
 import msgspec
 
+from gateway.billing.figures import FIELDS, charge_in, figures, money_fields, summed
 from gateway.billing.limits import limits_of
 from gateway.core.errors import invalid
 from gateway.core.jsontext import Json
 from gateway.core.money import to_usd
-from gateway.core.periods import (
-    day_period,
-    days_between,
-    dollar_limits,
-    month_end,
-    month_period,
-    months_between,
-)
-from gateway.core.tenants import Caller
-from gateway.store.spend import Budget
+from gateway.core.periods import month_period
+from gateway.core.settings import Limits
+from gateway.core.tenants import Caller, Key
+from gateway.manage.batches import each
+from gateway.manage.rows import NOT_IN_LEDGER, Question, Rows, rows_for
+from gateway.manage.sheets import as_csv
+from gateway.manage.standing import first_block, standing_of
 from gateway.worker.services import Services
 
-Grouping = Literal["day", "model", "user", "key"]
+DIMENSIONS = ("day", "model", "user", "key", "tag")
 
-COUNTS = (
-    "requests",
-    "failed_requests",
-    "prompt_tokens",
-    "completion_tokens",
-    "cached_tokens",
-    "reasoning_tokens",
-    "trimmed_tokens",
-    "estimated_requests",
-    "unpriced_requests",
-)
-MONEY = ("cost", "summary", "saved", "lost")
-MAX_DAYS = 3660
-
-_FIELDS = (*COUNTS, *(f"{name}_nano_usd" for name in MONEY))
-
-
-class Span(msgspec.Struct):
-    start: date
-    end: date
+_MARKS_AT_ONCE = 500
 
 
 class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -63,191 +41,197 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     budgets: list[Json] | None = None
     limits: Json | None = None
     held_usd: str | None = None
+    blocked: str | msgspec.UnsetType | None = msgspec.UNSET
+    blocked_scope: str | msgspec.UnsetType | None = msgspec.UNSET
+    balance_usd: str | None = None
+    balance_nano_usd: int | None = None
+    user_balance_usd: str | None = None
+    user_balance_nano_usd: int | None = None
 
 
-def span_of(today: date, month: str | None, start: date | None, end: date | None) -> Span:
-    """With nothing given, this month."""
-    if month and (start or end):
-        raise invalid("month", "cannot be combined with start or end")
-    if month:
-        try:
-            start = date.fromisoformat(f"{month}-01")
-        except ValueError:
-            raise invalid("month", "must look like 2026-12") from None
-    end = end or (max(start, today) if start and not month else month_end(start or today))
-    start = start or end.replace(day=1)
-    if not 0 <= (end - start).days < MAX_DAYS or end.year > 9000:
-        raise invalid("end", f"must be on or after start, and within {MAX_DAYS:,} days of it")
-    return Span(start, end)
+class UserReport(msgspec.Struct, kw_only=True):
+    id: str
+    conversations: int
+    month: Json
+    total: Json
+    limits: Json
+    budgets: list[Json]
+    blocked: str | None
+    blocked_scope: str | None
+    balance_usd: str | None = None
+    balance_nano_usd: int | None = None
+    object: Literal["user"] = "user"
+
+
+def dimensions_in(group_by: str, known: tuple[str, ...] = DIMENSIONS) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in group_by.split(","))
+    if len(names) > 2 or len(set(names).intersection(known)) < len(names):
+        raise invalid("group_by", f"must be one of {', '.join(known)}, or two with a comma between")
+    return names
 
 
 async def tenant_report(
     services: Services,
     caller: Caller,
-    span: Span,
-    group_by: Grouping,
+    asked: Question,
     user: str,
     most: int | None,
-    only_user: str,
+    *,
+    only_refused: bool = False,
 ) -> Report:
-    """`user`'s budgets are listed with the tenant's. `only_user` filters the rows and totals."""
-    if only_user and group_by not in ("day", "user"):
-        problem = f"cannot filter a report by {group_by}. Group by day, or filter /usage/calls"
-        raise invalid("user", problem)
-    rows = await _rows(services, caller.tenant, span, group_by, only_user)
-    show_cost = caller.settings.show_cost
-    names = sorted(rows)
-    if group_by != "day":
-        names.sort(key=lambda name: -rows[name]["cost_nano_usd" if show_cost else "prompt_tokens"])
-    data: list[Json] = [
-        {group_by: name or None} | _figures(rows[name], show_cost) for name in names[:most]
-    ]
-    if group_by == "key":
-        known = {
-            key.id: key.name for key in (await services.directory.keys_of(caller.tenant)).values()
-        }
-        data = [{"key": row["key"], "key_name": known.get(row["key"])} | row for row in data]
-    report = _report(services, span, group_by, rows, data, show_cost)
-    report.tenant = caller.tenant
-    report.limits = {
-        scope: {name: limit for name, limit in msgspec.structs.asdict(limits).items()
-                if limit is not None and (show_cost or "usd" not in name)}
-        for scope, _, limits in limits_of(caller, "any")
-    }  # fmt: skip
-    if show_cost:
-        report.budgets = await _budgets(services, caller, user)
-        holder = f"user:{only_user}" if only_user else "tenant"
-        report.held_usd = to_usd(await services.store.counters.held(caller.tenant, holder))
+    """`user`'s budgets and balance are listed with the tenant's."""
+    tenant, settings = caller.tenant, caller.settings
+    rows, totals = await rows_for(services, tenant, asked)
+    blocked = await _blocked_rows(services, caller, asked.dimensions, rows)
+    if only_refused:
+        rows = {n: row for n, row in rows.items() if row["refused_requests"] or blocked.get(n)}
+    report = _report(services, asked, rows, totals, caller, most, refused_first=only_refused)
+    if asked.dimensions in (("user",), ("key",)):
+        for row in report.data:
+            row["blocked"] = blocked.get((row[report.group_by],))
+    await _name_keys(services, tenant, report.data)
+    whom = [None, caller.key, *([user] if user else [])]
+    standings = [await standing_of(services, tenant, settings, who) for who in whom]
+    fields = first_block(standings) | standings[0].balance_fields(settings)
+    fields |= standings[-1].balance_fields(settings, "user_balance") if user else {}
+    fields["limits"] = {s: _shown(limits, caller) for s, _, limits in limits_of(caller, "any")}
+    if settings.show_cost:
+        holder = f"user:{asked.only['user']}" if "user" in asked.only else "tenant"
+        fields["held_usd"] = to_usd(await services.store.counters.held(tenant, holder))
+        fields["budgets"] = [budget for standing in standings for budget in standing.budgets]
+    return msgspec.structs.replace(report, tenant=tenant, **fields)
+
+
+async def report_for_all(services: Services, asked: Question) -> Report:
+    """Of every tenant that was used in the span, deleted ones included."""
+    inner = replace(asked, dimensions=tuple(n for n in asked.dimensions if n != "tenant"))
+    if "tenant" not in asked.dimensions and {"user", "key"} & set(asked.dimensions):
+        raise invalid(
+            "group_by", "an end user or a key is one tenant's: use tenant,user or tenant,key"
+        )
+    if inner.table is None:
+        raise invalid("tag", "can filter by end user or key in one tenant's report only")
+    tenants = await services.store.counters.tenants()
+    found = await each(lambda tenant: rows_for(services, tenant, inner), tenants)
+    rows: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    for tenant, (of_tenant, _) in zip(tenants, found, strict=True):
+        for names, counts in of_tenant.items():
+            labels = dict(zip(inner.dimensions, names, strict=True), tenant=tenant)
+            rows[tuple(labels[name] for name in asked.dimensions)].update(counts)
+    report = _report(services, asked, rows, summed(totals for _, totals in found), None, None)
+
+    async def add_block(row: Json) -> None:
+        settings = await services.directory.settings_of(row["tenant"])
+        row["blocked"] = settings and (await standing_of(services, row["tenant"], settings)).blocked
+
+    if asked.dimensions == ("tenant",):
+        await each(add_block, report.data)
+    if "key" in asked.dimensions:
+        of_tenants = defaultdict[str, list[Json]](list)
+        for row in report.data:
+            of_tenants[row["tenant"]].append(row)
+        await each(lambda pair: _name_keys(services, *pair), list(of_tenants.items()))
     return report
 
 
-async def report_for_all(services: Services, span: Span) -> Report:
-    """One row for each tenant that was used in the span, deleted ones included."""
-    counters, periods = services.store.counters, _periods(services, span)
-    tenants = await counters.tenants()
-    rows: dict[str, Counter[str]] = {}
-    for start in range(0, len(tenants), 32):
-        some = tenants[start : start + 32]
-        for period in periods:
-            found = await asyncio.gather(*(counters.period(tenant, period) for tenant in some))
-            for tenant, counts in zip(some, found, strict=True):
-                if counts:
-                    rows.setdefault(tenant, Counter()).update(counts)
-    data = [{"tenant": tenant} | _figures(rows[tenant], True) for tenant in sorted(rows)]
-    return _report(services, span, "tenant", rows, data, True)
+async def user_report(services: Services, caller: Caller, user: str) -> UserReport:
+    tenant, settings, counters = caller.tenant, caller.settings, services.store.counters
+    month = await counters.of_user(tenant, month_period(services.today()), user, FIELDS)
+    total = await counters.of_user(tenant, "total", user, FIELDS)
+    own = await standing_of(services, tenant, settings, user)
+    return UserReport(
+        id=user,
+        conversations=await services.store.conversations.count(tenant, user),
+        month=figures(month, caller),
+        total=money_fields(caller, total["cost_nano_usd"], total["margin_nano_usd"]),
+        limits=_shown(settings.user_limits, caller),
+        budgets=own.budgets if settings.show_cost else [],
+        **first_block([own, await standing_of(services, tenant, settings)]),
+        **own.balance_fields(settings),
+    )
 
 
-def as_csv(report: Report) -> str:
-    labels = [report.group_by, "key_name"] if report.group_by == "key" else [report.group_by]
-    out = io.StringIO()
-    writer = csv.writer(out)
-    writer.writerow([*labels, *report.totals])
-    for row in report.data:
-        texts = [row[label] if label == "day" else _as_text(row[label] or "") for label in labels]
-        writer.writerow([*texts, *(row[name] for name in report.totals)])
-    return out.getvalue()
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a formula, and would turn an id such as 007 or 1e5 into a number."""
-    opening = cell.lstrip()[:1]
-    is_risky = opening and (opening in "=+-@＝＋－＠.'" or opening.isdigit() or cell[0].isspace())
-    return f"'{cell}" if is_risky else cell
-
-
-def _periods(services: Services, span: Span) -> list[str]:
-    """Whole months come from monthly counters, which never expire."""
-    today, periods = services.today(), []
-    oldest = today - timedelta(services.config.retention.daily_counter_days)
-    for first, last, is_whole in months_between(span.start, min(span.end, month_end(today))):
-        if is_whole:
-            periods.append(month_period(first))
-        elif first < oldest:
-            raise invalid(
-                "start", f"daily counters go back to {oldest}; before that, ask for whole months"
-            )
-        else:
-            periods += map(day_period, days_between(first, min(last, today)))
-    return periods
-
-
-async def _rows(
-    services: Services, tenant: str, span: Span, group_by: Grouping, user: str
-) -> dict[str, Counter[str]]:
-    counters, today = services.store.counters, services.today()
-
-    async def counts_of(period: str) -> Counter[str]:
-        if user:
-            return await counters.of_user(tenant, period, user, _FIELDS)
-        return await counters.period(tenant, period)
-
-    rows: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for period in _periods(services, span):
-        kind, _, name = period.partition(":")
-        if group_by == "user" and user:
-            rows[user].update(await counts_of(period))
-        elif group_by != "day":
-            for row, counts in (await counters.breakdown(tenant, period, group_by)).items():
-                rows[row].update(counts)
-        elif kind == "day":
-            rows[name] = await counts_of(period)
-        elif month := await counts_of(period):
-            first = date.fromisoformat(f"{name}-01")
-            days = list(days_between(first, min(today, month_end(first))))
-            found = await asyncio.gather(*(counts_of(day_period(day)) for day in days))
-            for day, counts in zip(days, found, strict=True):
-                rows[day.isoformat()] = counts
-                month.subtract(counts)
-            if month["requests"] + month["failed_requests"] > 0:
-                rows[name] = month  # the days whose own counters have expired
-    return {name: counts for name, counts in rows.items() if any(counts.values())}
+def report_csv(report: Report) -> bytes:
+    labels = report.group_by.replace("key", "key,key_name").split(",")
+    columns = [*labels, *report.totals]
+    if report.tenant:  # last, so that the released columns keep their places
+        return as_csv(
+            [*columns, "tenant"], (row | {"tenant": report.tenant} for row in report.data)
+        )
+    return as_csv(columns, report.data)
 
 
 def _report(
     services: Services,
-    span: Span,
-    group_by: str,
-    rows: dict[str, Counter[str]],
-    data: list[Json],
-    show_cost: bool,
+    asked: Question,
+    rows: Rows,
+    totals: Counter[str],
+    viewer: Caller | None,
+    most: int | None,
+    *,
+    refused_first: bool = False,
 ) -> Report:
-    totals: Counter[str] = Counter()
-    for counts in rows.values():
-        totals.update(counts)
+    def rank(names: tuple[str, ...]) -> tuple[object, ...]:
+        """By tenant and by day in their own order, and within those the costliest first."""
+        counts, pairs = rows[names], zip(asked.dimensions, names, strict=True)
+        shows_money = viewer is None or viewer.settings.show_cost
+        size = charge_in(counts) if shows_money else counts["prompt_tokens"]
+        ordered = [name for dimension, name in pairs if dimension in ("tenant", "day")]
+        return -counts["refused_requests"] * refused_first, ordered, -size, names
+
+    def shown(counts: Counter[str]) -> Json:
+        row = figures(counts, viewer)
+        if asked.table is None and viewer:
+            return {name: n for name, n in row.items() if not name.startswith(NOT_IN_LEDGER)}
+        return row
+
+    data = [
+        {d: name or None for d, name in zip(asked.dimensions, names, strict=True)}
+        | shown(rows[names])
+        for names in sorted(rows, key=rank)[:most]
+    ]
     return Report(
         object="usage",
         timezone=services.config.billing_timezone,
         today=services.today(),
-        start=span.start,
-        end=span.end,
-        group_by=group_by,
-        totals=_figures(totals, show_cost),
+        start=asked.span.start,
+        end=asked.span.end,
+        group_by=",".join(asked.dimensions),
+        totals=shown(totals),
         data=data,
         row_count=len(rows),
     )
 
 
-def _figures(counts: Counter[str], show_cost: bool) -> Json:
-    figures: Json = {name: counts[name] for name in COUNTS}
-    for name in MONEY if show_cost else ():
-        nano = counts[f"{name}_nano_usd"]
-        figures |= {f"{name}_usd": to_usd(nano), f"{name}_nano_usd": nano}
-    return figures
+async def _blocked_rows(
+    services: Services, caller: Caller, dimensions: tuple[str, ...], rows: Rows
+) -> dict[tuple[str, ...], str | None]:
+    """Of end users, who may be very many, only those with a refusal are looked into."""
+    tenant, names = caller.tenant, [names[0] for names in rows if names[0]]
+    whom: list[Key | str] = []
+    if dimensions == ("key",):
+        whom += [k for k in (await services.directory.keys_of(tenant)).values() if (k.id,) in rows]
+    for start in range(0, len(names) if dimensions == ("user",) else 0, _MARKS_AT_ONCE):
+        some = names[start : start + _MARKS_AT_ONCE]
+        refusals = await services.store.counters.refusals(tenant, "user", some)
+        whom += compress(some, refusals)
+    found = await each(lambda who: standing_of(services, tenant, caller.settings, who), whom)
+    ids = (who.id if isinstance(who, Key) else who for who in whom)
+    return {(id_,): standing.blocked for id_, standing in zip(ids, found, strict=True)}
 
 
-async def _budgets(services: Services, caller: Caller, user: str) -> list[Json]:
-    today, standing = services.today(), []
-    for scope, name, limits in limits_of(caller, user):
-        for period, limit in dollar_limits(limits, day_period(today), month_period(today)):
-            spent, held = await services.store.counters.standing(
-                caller.tenant, Budget(scope, period, limit), name
-            )
-            amounts = {
-                "limit": limit,
-                "spent": spent,
-                "held": held,
-                "remaining": max(0, limit - spent - held),
-            }
-            in_usd = {f"{label}_usd": to_usd(nano) for label, nano in amounts.items()}
-            standing.append({"scope": scope, "period": period.partition(":")[0]} | in_usd)
-    return standing
+async def _name_keys(services: Services, tenant: str, rows: list[Json]) -> None:
+    if rows and "key" in rows[0]:
+        former = (await services.store.registry.former_keys(tenant)).values()
+        keys = (*former, *(await services.directory.keys_of(tenant)).values())
+        names = {key.id: key.name for key in keys}
+        for row in rows:
+            row["key_name"] = names.get(row["key"])
+
+
+def _shown(limits: Limits, caller: Caller) -> Json:
+    return {
+        name: limit
+        for name, limit in msgspec.structs.asdict(limits).items()
+        if limit is not None and (caller.settings.show_cost or "usd" not in name)
+    }

@@ -2,15 +2,29 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from hashlib import sha1
+from typing import Any, NamedTuple
 
+from gateway.store.credits import Credits
 from gateway.store.keys import USAGE_TENANTS, key
 from gateway.store.link import Link, as_mapping
-from gateway.store.spend import Budget
+from gateway.store.spend import Budget, Scope
+
+Rows = dict[str, Counter[str]]
+
+
+class Refusal(NamedTuple):
+    """Why the latest call of a tenant, key or end user was refused."""
+
+    of: str  # a budget's period, `balance`, `requests` or `tokens`
+    limit: int
+    needed_nano: int
 
 
 class Counters:
     def __init__(self, link: Link) -> None:
         self._link = link
+        self.credits = Credits(link)
 
     async def tenants(self) -> list[str]:
         return sorted(map(bytes.decode, await self._link.command("SMEMBERS", USAGE_TENANTS)))
@@ -28,28 +42,48 @@ class Counters:
         )
         return Counter({n: int(value) for n, value in zip(names, values, strict=True) if value})
 
-    async def breakdown(self, tenant: str, period: str, dimension: str) -> dict[str, Counter[str]]:
+    async def breakdown(self, tenant: str, period: str, dimension: str) -> Rows:
+        name = key("breakdown", tenant, period, dimension)
+        return await self._rows(name, await self._link.command("HSCAN", name, 0, "COUNT", 2000))
+
+    async def statement(self, tenant: str, month: str) -> tuple[dict[str, int], Rows]:
+        """What was `paid:<month>` and `drawn:<month>` in every month, and this one's models."""
+        flat, page = await self._link.run("statement", tenant, month)
+        credit = {name: int(nano) for name, nano in as_mapping(flat).items()}
+        return credit, await self._rows(key("breakdown", tenant, month, "model"), page)
+
+    async def _rows(self, name: str, page: Any) -> Rows:
         rows: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        name, cursor = key("breakdown", tenant, period, dimension), b"0"
         while True:
-            cursor, flat = await self._link.command("HSCAN", name, cursor, "COUNT", 2000)
+            cursor, flat = page
             for field, value in as_mapping(flat).items():
                 counter, _, row = field.partition(":")
                 rows[row][counter] = int(value)
             if cursor == b"0":
                 return rows
+            page = await self._link.command("HSCAN", name, cursor, "COUNT", 2000)
 
     async def standing(self, tenant: str, budget: Budget, name: str) -> tuple[int, int]:
-        """What is spent or lost of a budget, and what is held. `name` is its end user or key."""
+        """What is charged or lost of a budget, and what is held. `name` is its end user or key."""
         hash_, suffix = key("counters", tenant, budget.period), ""
         if budget.scope != "tenant":
             hash_, suffix = key("breakdown", tenant, budget.period, budget.scope), f":{name}"
         sums = await self._link.command(
-            "HMGET", hash_, f"cost_nano_usd{suffix}", f"lost_nano_usd{suffix}"
+            "HMGET", hash_, *(f"{part}_nano_usd{suffix}" for part in ("cost", "margin", "lost"))
         )
         return sum(int(value or 0) for value in sums), await self.held(
             tenant, budget.scope + suffix
         )
+
+    async def refusals(self, tenant: str, scope: Scope, names: list[str]) -> list[Refusal | None]:
+        if scope == "user":
+            names = [sha1(name.encode(), usedforsecurity=False).hexdigest() for name in names]
+        marks = await self._link.command("MGET", *(key("blocked", tenant, scope, n) for n in names))
+        parts = (mark and mark.decode().split() for mark in marks)
+        return [Refusal(part[0], int(part[1]), int(part[2])) if part else None for part in parts]
+
+    async def refused_a_key_or_user_lately(self, tenant: str) -> bool:
+        return bool(await self._link.command("EXISTS", key("blocked", tenant, "others", "")))
 
     async def held(self, tenant: str, field: str = "tenant") -> int:
         return int(await self._link.command("HGET", key("held", tenant), field) or 0)

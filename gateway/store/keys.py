@@ -15,6 +15,8 @@ TENANTS = REGISTRY + "tenants"
 KEYS = REGISTRY + "keys"  # hash of a secret -> its key
 KEYS_OF_TENANT = REGISTRY + "keys:"  # + tenant; key id -> hash of its secret
 LAST_USED = REGISTRY + "last-used:"  # + tenant
+CREDENTIALS = REGISTRY + "credentials:"  # + tenant; upstream -> its own key, encrypted
+FORMER_KEYS = REGISTRY + "former-keys:"  # + tenant
 SEEDED = REGISTRY + "seeded"
 SWEEPER = REGISTRY + "sweeper"
 SURVEYOR = REGISTRY + "archive-surveyor"
@@ -26,6 +28,10 @@ NAMES = {
     "breakdown": "gw:usage:{%s}:%s:by:%s",
     "ledger": "gw:usage:{%s}:ledger",
     "held": "gw:usage:{%s}:held",
+    "balances": "gw:usage:{%s}:balances",
+    "credit": "gw:usage:{%s}:%s:credit",  # under `total`: what was paid and drawn in each month
+    "credits": "gw:usage:{%s}:credits",
+    "credit_ids": "gw:usage:{%s}:credit-ids",
     "data": "gw:data:{%s}:",
     "conversation": "gw:data:{%s}:c:%s",
     "messages": "gw:data:{%s}:c:%s:messages",
@@ -47,6 +53,8 @@ NAMES = {
     "lost": "gw:data:{%s}:lost:%s",
     "committed": "gw:data:{%s}:committed:%s",
     "rate": "gw:data:{%s}:rate:%s",
+    "tags": "gw:data:{%s}:tags:%s",
+    "blocked": "gw:data:{%s}:blocked:%s:%s",
     "alerted": "gw:data:{%s}:alerted:%s",
     "jobs": "gw:data:{%s}:jobs",
     "jobs_again": "gw:data:{%s}:jobs-again",

@@ -1,5 +1,7 @@
 """Tenants and keys made at run time. Of a key's secret, only the hash is kept."""
 
+import time
+
 import msgspec
 
 from gateway.core.settings import TenantSettings
@@ -10,6 +12,18 @@ from gateway.store.link import Link, as_mapping
 Write = tuple[str, ...]
 
 _FENCE_S = 900  # workers that can reach Redis drop their cached keys four times a second
+
+
+class Credential(msgspec.Struct):
+    """A tenant's own key for an upstream."""
+
+    sealed: str
+    created_at: int
+    fallback: bool = False
+
+
+class FormerKey(Key, kw_only=True):
+    revoked_at: int | None = None  # None for one that left the config file
 
 
 class Registry:
@@ -55,12 +69,18 @@ class Registry:
         )
 
     async def delete_tenant(self, tenant: str) -> None:
-        writes = [*await self._key_removals(tenant), ("HDEL", keys.TENANTS, tenant)]
+        hashes = (await self.key_hashes(tenant)).values()
+        names = [_as_former(key) for hash_ in hashes if (key := await self.key(hash_))]
+        writes = [*names, *await self._key_removals(tenant), ("HDEL", keys.TENANTS, tenant)]
         await self._write(keys.TENANTS, "", "", writes)
 
     async def key(self, secret_hash: str) -> Key | None:
         raw = await self._link.command("HGET", keys.KEYS, secret_hash)
         return msgspec.json.decode(raw, type=Key) if raw else None
+
+    async def key_by_id(self, tenant: str, id_: str) -> Key | None:
+        secret_hash = await self._link.command("HGET", keys.KEYS_OF_TENANT + tenant, id_)
+        return await self.key(secret_hash.decode()) if secret_hash else None
 
     async def key_hashes(self, tenant: str) -> dict[str, str]:
         return as_mapping(await self._link.command("HGETALL", keys.KEYS_OF_TENANT + tenant))
@@ -87,8 +107,37 @@ class Registry:
             ("HDEL", keys.KEYS, secret_hash),
             ("HDEL", keys.KEYS_OF_TENANT + key.tenant, key.id),
             ("HDEL", keys.LAST_USED + key.tenant, key.id),
+            _as_former(key),
         ]
         await self._write(keys.KEYS, "", "", writes)
+
+    async def remember_key(self, key: Key) -> None:
+        """One of the config file, from which it may go without a word."""
+        await self._link.command("HSET", keys.FORMER_KEYS + key.tenant, key.id, _text(key))
+
+    async def former_keys(self, tenant: str) -> dict[str, FormerKey]:
+        """By id. Those of the config file may still be there."""
+        found, cursor = dict[str, str](), b"0"
+        while True:
+            cursor, flat = await self._link.command(
+                "HSCAN", keys.FORMER_KEYS + tenant, cursor, "COUNT", 500
+            )
+            found |= as_mapping(flat)
+            if cursor == b"0":
+                return {id_: msgspec.json.decode(raw, type=FormerKey) for id_, raw in found.items()}
+
+    async def credentials(self, tenant: str) -> dict[str, Credential]:
+        stored = as_mapping(await self._link.command("HGETALL", keys.CREDENTIALS + tenant))
+        return {name: msgspec.json.decode(raw, type=Credential) for name, raw in stored.items()}
+
+    async def set_credential(
+        self, tenant: str, upstream: str, new: Credential | None, before: Credential | None = None
+    ) -> bool:
+        """None removes it. With `before`, False if it is no longer that."""
+        name = keys.CREDENTIALS + tenant
+        write = ("HSET", name, upstream, _text(new)) if new else ("HDEL", name, upstream)
+        field, expected = (upstream, _text(before)) if before else ("", "")
+        return await self._write(name, field, expected, [write])
 
     async def seed(self, secret_hash: str, key: Key) -> None:
         """Make the first tenant and its key, once: revoking or deleting them is final."""
@@ -105,7 +154,12 @@ class Registry:
 
     async def _key_removals(self, tenant: str) -> list[Write]:
         hashes = (await self.key_hashes(tenant)).values()
-        lists = ("DEL", keys.KEYS_OF_TENANT + tenant, keys.LAST_USED + tenant)
+        lists = (
+            "DEL",
+            keys.KEYS_OF_TENANT + tenant,
+            keys.LAST_USED + tenant,
+            keys.CREDENTIALS + tenant,
+        )
         return [lists, *(("HDEL", keys.KEYS, secret_hash) for secret_hash in hashes)]
 
     async def _write(
@@ -120,6 +174,11 @@ def _key_additions(secret_hash: str, key: Key) -> list[Write]:
         ("HSET", keys.KEYS, secret_hash, _text(key)),
         ("HSET", keys.KEYS_OF_TENANT + key.tenant, key.id, secret_hash),
     ]
+
+
+def _as_former(key: Key) -> Write:
+    former = FormerKey(**msgspec.structs.asdict(key), revoked_at=int(time.time()))
+    return "HSET", keys.FORMER_KEYS + key.tenant, key.id, _text(former)
 
 
 def _text(value: msgspec.Struct) -> str:

@@ -1,5 +1,6 @@
 """Admission: budgets, rate limits and the hold on a call's worst case."""
 
+from collections import Counter
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -11,7 +12,16 @@ from gateway.store.link import Link
 Scope = Literal["tenant", "user", "key"]
 
 
-class Payer(msgspec.Struct):
+class Draw(msgspec.Struct, omit_defaults=True):
+    """A charge that comes off balances."""
+
+    scopes: list[Scope]
+    nano: str
+    alerts: bool
+    low_nano: int | None = None  # for the tenant's, in place of a share of the last top-up
+
+
+class Payer(msgspec.Struct, omit_defaults=True):
     day: str  # "day:2026-12-25"
     month: str
     day_ttl_s: int
@@ -19,6 +29,8 @@ class Payer(msgspec.Struct):
     model: str
     user: str
     key: str
+    tags: tuple[str, ...] = ()
+    draw: Draw | None = None
 
 
 class Budget(NamedTuple):
@@ -35,7 +47,7 @@ class RateLimit(NamedTuple):
     unit: Literal["requests", "tokens"]
 
 
-class Admission(msgspec.Struct):
+class Admission(msgspec.Struct, omit_defaults=True):
     call_id: str
     lease_ms: int
     prompt_nano: int
@@ -45,29 +57,46 @@ class Admission(msgspec.Struct):
     budgets: list[Budget]
     rates: list[RateLimit]
     alerts: bool
+    prepaid: bool = False
+    prepaid_users: bool = False
+    unpriced: bool = False
+    uncounted: bool = False  # a refusal of it is not the refusal of a client's request
+    max_tags: int = 0
 
 
 class Verdict(NamedTuple):
-    outcome: str  # admitted, spent, held or limited
-    culprit: int  # which budget or rate refused
+    outcome: str  # admitted, spent, held, limited, unpriced or tags
+    culprit: int  # which budget, rate or tag
     amount: int  # the allowance granted, the tokens still payable, or the wait in milliseconds
     rate_levels: list[int]
+    balances: list[Scope]  # who has one, or must
 
 
 class Spend:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._listed: dict[str, int] = {}
+        self._refusals: Counter[tuple[str, bytes]] = Counter()
 
     async def admit(self, tenant: str, admission: Admission, payer: Payer) -> Verdict:
         if tenant not in self._listed:
             await self.list_tenant(tenant)
         encode = msgspec.json.encode
         reply = await self._link.run("admit", tenant, encode(admission), encode(payer))
-        outcome, culprit, amount, levels = reply
+        outcome, culprit, amount, levels, *scopes = reply
         if outcome == b"revoked":
             raise GatewayError(401, "The API key is not valid.", "invalid_api_key")
-        return Verdict(outcome.decode(), culprit - 1, amount, levels)
+        balances = [scope.decode() for scope in scopes] if scopes else scopes
+        return Verdict(outcome.decode(), culprit - 1, amount, levels, balances)
+
+    def note_refusal(self, tenant: str, payer: Payer) -> None:
+        """Of a call that never came to admission. It costs Redis one write a second at most."""
+        self._refusals[tenant, msgspec.json.encode(payer)] += 1
+
+    async def save_refusals(self) -> None:
+        for tenant, payer in list(self._refusals):
+            await self.list_tenant(tenant)
+            await self._link.run("refused", tenant, payer, self._refusals.pop((tenant, payer), 0))
 
     async def list_again(self) -> None:
         """After an outage, which may have lost the set. No call waits for this."""

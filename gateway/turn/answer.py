@@ -15,7 +15,7 @@ async def answer(result: Result, receipt: Receipt, client: Client) -> None:
     if result.error and not client.started:
         raise result.error
     if result.error:
-        await client.send(reply.failure(result.error), last=True)
+        await client.fail(reply.failure(result.error))
     elif not reply.request.stream:
         await client.reply(receipt.headers, receipt.body)
     elif result.outcome == "ok" and not result.streamed:

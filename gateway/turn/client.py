@@ -18,6 +18,10 @@ class Client:
     async def send(self, events: bytes, *, last: bool = False) -> None:
         return
 
+    async def fail(self, event: bytes) -> None:
+        """End a stream that has begun."""
+        await self.send(event, last=True)
+
     def leave(self) -> None:
         self.gone = True
         if self.on_leaving:

@@ -4,14 +4,17 @@ import time
 from dataclasses import dataclass
 from itertools import chain
 
+from msgspec.structs import replace
+
 from gateway.billing.admission import Hold
 from gateway.billing.call import Call
 from gateway.billing.charge import Charge, counts_of, ledger_entry, price
 from gateway.core.jsontext import encode
-from gateway.core.money import to_usd
+from gateway.core.money import to_nano, to_usd
 from gateway.history.source import Change, Source
 from gateway.store.codec import user_handle
 from gateway.store.commits import Commit
+from gateway.store.spend import Draw
 from gateway.store.writes import TextWrite
 from gateway.turn.retries import Attempt, settle_attempt
 from gateway.upstream.result import Result
@@ -39,10 +42,10 @@ async def commit(
         charge = await price(call, result)
         if result.outcome != "failed":
             result.reply.seal(charge.usage, charge.cost)
-            body = encode(result.reply.document)
+            body = result.reply.body()
         shows_cost = call.turn.caller.settings.show_cost and not call.turn.request.stream
         if charge.cost is not None and shows_cost:
-            headers = headers | {"x-gateway-cost-usd": to_usd(charge.cost)}
+            headers = headers | {"x-gateway-cost-usd": to_usd(charge.cost + charge.margin)}
         change = await source.change(call, result, charge)
     finally:  # the spend is recorded even if its text cannot be
         attempt = attempt if result.outcome == "ok" else Attempt(attempt.stamp)
@@ -71,13 +74,17 @@ async def _write(
         "uncommitted",
         usage.prompt + usage.completion,
     )
+    payer = call.payer
+    if hold.balances and charge.owed:
+        entry["drawn"] = ",".join(hold.balances)
+        payer = replace(payer, draw=_draw(services, call, hold, charge))
     try:
         counts = counts_of(call, result, charge)
         write = Commit(
             call_id=call.id,
             marker_ttl_s=store.marker_ttl_s,
             ledger_entries=services.config.retention.ledger_entries,
-            payer=call.payer,
+            payer=payer,
             counts=[str(part) for pair in counts.items() if pair[1] for part in pair],
             entry=[*chain.from_iterable(entry.items())],
             rates=[
@@ -99,6 +106,13 @@ async def _write(
     return text
 
 
+def _draw(services: Services, call: Call, hold: Hold, charge: Charge) -> Draw:
+    low, alerts = call.turn.caller.settings.low_balance_usd, services.config.budget_webhook
+    return Draw(
+        hold.balances, str(charge.owed), bool(alerts), None if low is None else to_nano(low)
+    )
+
+
 def _text_write(change: Change, attempt: Attempt, call: Call, charge: Charge) -> TextWrite | None:
     if not (change.created_us or change.turn or change.seen or attempt.names):
         return None
@@ -111,6 +125,7 @@ def _text_write(change: Change, attempt: Attempt, call: Call, charge: Charge) ->
         attempts=attempt.names,
         total_tokens=str(charge.usage.prompt + charge.usage.completion),
         cost_nano_usd=str(charge.cost or 0),
+        margin_nano_usd=str(charge.margin) if charge.margin else None,
         turn=change.turn,
         summary=change.summary,
         seen=change.seen,

@@ -7,8 +7,10 @@ from contextlib import suppress
 from gateway.billing.admission import Hold
 from gateway.billing.call import Call
 from gateway.core.errors import GatewayError
-from gateway.core.jsontext import Json, decode, encode
+from gateway.core.jsontext import Json, encode
+from gateway.core.money import Usage, to_usd
 from gateway.core.sse import EventReader
+from gateway.core.uploads import Form
 from gateway.formats.relay import Relay
 from gateway.formats.reply import BrokenReply
 from gateway.formats.table import FORMATS
@@ -84,7 +86,9 @@ class _Exchange:
         self._opening_until = 0.0
         self._unsent: list[bytes] = []
         request, show_cost = call.turn.request, call.turn.caller.settings.show_cost
-        self.relay = Relay(request, call.translated, call.target, call.route.rates, show_cost)
+        self.relay = Relay(
+            request, call.translated, call.target, call.rates, show_cost, call.charge_of
+        )
         self.streamed = False
         self.broke_off = False  # a plain reply that began and did not end
 
@@ -103,26 +107,51 @@ class _Exchange:
                 self._client.on_leaving = stop
                 try:
                     answer = await self._send(sent)
-                    # A provider may ignore `stream`.
-                    await (self._read_whole if answer.is_json else self._read_stream)(answer)
+                    match self.relay.source.framing(answer.content_type):
+                        case "events":
+                            await self._read_stream(answer)
+                        case "whole":
+                            await self._read_whole(answer)
+                        case "bytes":
+                            await self._pass_bytes(answer)
                 finally:
                     self._client.on_leaving = None
 
     async def _send(self, sent: Outgoing) -> Answer:
-        path = FORMATS[self._call.target.api].path
-        answer = await self._call.route.provider.send(path, encode(sent.body), sent.headers)
+        path, uploads = FORMATS[self._call.target.api].path, self._call.turn.request.uploads
+        body = Form(sent.body, uploads) if uploads else encode(sent.body)
+        answer = await self._call.route.provider.send(path, body, sent.headers)
         self._headers.update(answer.headers)
         return answer
 
     async def _read_whole(self, answer: Answer) -> None:
         try:
-            document = decode(await answer.read())
-        except (ValueError, RecursionError):
-            raise BrokenReply("a body that is not JSON") from None
+            raw = await answer.read()
         except ProviderError:
             self.broke_off = True
             raise
-        self.relay.take_whole(document)
+        source = self.relay.source
+        self.relay.take_whole(source.parsed(raw, answer.content_type))
+        if source.content_type:
+            self._headers["content-type"] = source.content_type
+
+    async def _pass_bytes(self, answer: Answer) -> None:
+        """Such a reply has no place for its charge, so a header has it where it is known ahead."""
+        source, call = self.relay.source, self._call
+        self._headers["content-type"] = source.content_type
+        usage, rates = source.measured(Usage(estimated=True)), source.rates_for(0)
+        if rates and not usage.estimated and call.turn.caller.settings.show_cost:
+            self._headers["x-gateway-cost-usd"] = to_usd(call.charge_of(rates.cost(usage)))
+        try:
+            while chunk := await answer.next_chunk():
+                self.streamed = source.has_output = True
+                self._unsent.append(chunk)
+                await self._flush()
+        finally:
+            answer.close()
+        if not self.streamed:
+            raise BrokenReply("an empty body")
+        source.finished = source.closed = True
 
     async def _read_stream(self, answer: Answer) -> None:
         source, reader, route = self.relay.source, EventReader(), self._call.route

@@ -15,6 +15,8 @@ from gateway.core.money import Rates
 from gateway.core.settings import Prices, Upstream
 
 Tiers = list[tuple[int, Rates]]  # highest first; each applies to prompts past its token count
+# No provider claims these names, as OpenAI does those of its other models.
+_ALSO_OPENAI = ("text-embedding", "omni-moderation", "text-moderation", "chatgpt-image")
 
 
 class Catalogue:
@@ -39,10 +41,18 @@ class Catalogue:
         return self._current(provider, model, "")[0]
 
     def rates(
-        self, provider: str | None, model: str, service_tier: str, prompt_tokens: int
+        self,
+        provider: str | None,
+        model: str,
+        service_tier: str,
+        prompt_tokens: int,
+        unit: str = "",
     ) -> Rates | None:
-        tiers = self._current(provider, model, service_tier)[1]
-        return next((rates for start, rates in tiers if prompt_tokens > start), None)
+        """None too if the model is priced by a unit that the call does not have."""
+        for start, rates in self._current(provider, model, service_tier)[1]:
+            if prompt_tokens > start:
+                return rates if rates.prices_any_call or rates.covers(unit) else None
+        return None
 
     def _current(
         self, provider: str | None, model: str, service_tier: str
@@ -77,8 +87,6 @@ def _look_up(
     context = {"service_tier": service_tier} if service_tier else None
     prices = info.get_prices(datetime.fromtimestamp(minute * 60, UTC), context)
     units = [price for price in vars(prices).values() if price is not None]
-    if units and prices.input_mtok is None and prices.requests_kcount is None:
-        return info.context_window, []  # priced by a unit that these endpoints do not report
     starts = {-1} | {tier.start for p in units if isinstance(p, TieredPrices) for tier in p.tiers}
     return info.context_window, [(s, _rates_past(prices, s)) for s in sorted(starts, reverse=True)]
 
@@ -89,8 +97,7 @@ def _find(wanted: str | None, model: str) -> ModelInfo | None:
         by_name = provider.model_match is not None and provider.model_match.is_match(model)
         if provider.id == wanted or (wanted is None and by_name):
             return provider.find_model(model, all_providers=providers)
-    # No provider claims the names of OpenAI's embeddings models, as it does those of its others.
-    return _find("openai", model) if wanted is None and model.startswith("text-embedding") else None
+    return _find("openai", model) if wanted is None and model.startswith(_ALSO_OPENAI) else None
 
 
 def _rates_past(prices: ModelPrice, start: int) -> Rates:
@@ -101,6 +108,7 @@ def _rates_past(prices: ModelPrice, start: int) -> Rates:
         return otherwise if price is None else price
 
     reading, writing = rate("input_mtok"), rate("output_mtok")
+    is_free = all(price is None for price in vars(prices).values())
     return Rates(
         input=reading,
         cached_input=rate("cache_read_mtok", reading),
@@ -113,4 +121,9 @@ def _rates_past(prices: ModelPrice, start: int) -> Rates:
         web_search=rate("web_searches_kcount") * 1000,
         file_search=rate("storage_searches_kcount") * 1000,
         cache_write_1h=rate("cache_write_1h_mtok") or None,
+        image_in=rate("input_image_mtok") or None,
+        image_out=rate("output_image_mtok") or None,
+        audio_hour=rate("input_audio_hours", rate("audio_hours")) * 10**6 or None,
+        character=rate("input_mchars") or None,
+        prices_any_call=is_free or (prices.input_mtok, prices.requests_kcount) != (None, None),
     )

@@ -9,6 +9,7 @@ from gateway.core.jsontext import Json, decode, encode
 from gateway.core.money import Usage
 from gateway.core.request import ModelRequest
 from gateway.core.settings import Upstream
+from gateway.core.uploads import Form
 from gateway.formats.base import Conversing
 from gateway.formats.neutral import Text
 from gateway.formats.table import CONVERSING
@@ -26,11 +27,11 @@ class Echo(Provider):
         super().__init__(ECHO, Upstream(base_url="http://echo/v1", apis=apis), None, tls)
         self._count = count
 
-    async def send(self, path: str, body: bytes | None, headers: dict[str, str]) -> Answer:
+    async def send(self, path: str, body: bytes | Form | None, headers: dict[str, str]) -> Answer:
         if body is None:
             return Answer(encode({"data": [{"id": ECHO}]}), is_json=True)
         for wire in CONVERSING.values():
-            if wire.path == path:
+            if wire.path == path and isinstance(body, bytes):
                 return await asyncio.to_thread(_answer, wire, decode(body), self._count)
         raise ProviderError(400, f"echo makes no {path}.")
 

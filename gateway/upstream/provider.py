@@ -17,6 +17,7 @@ import aiohttp
 from yarl import URL
 
 from gateway.core.settings import Upstream
+from gateway.core.uploads import Form
 from gateway.formats.table import CONVERSING, FORMATS
 from gateway.upstream.failures import (
     ProviderError,
@@ -51,7 +52,7 @@ class Answer:
 
     def __init__(self, body: bytes, *, is_json: bool) -> None:
         self._body = body
-        self.is_json = is_json
+        self.content_type = "application/json" if is_json else "text/event-stream"
         self.headers: dict[str, str] = {}
 
     async def next_chunk(self, within_s: float | None = None) -> bytes:
@@ -84,7 +85,8 @@ class Provider:
         self.name = name
         self.settings = settings
         self.catalogue_id = catalogue_id
-        self._tls = tls
+        self.tls = tls
+        self.connections = self  # whose sessions it sends on
         base = URL(settings.base_url)
         query = {**base.query, **settings.query}
         self._url = cache(lambda path: (base / path).with_query(query))
@@ -105,7 +107,7 @@ class Provider:
         self._openings.add(opening)
         return False
 
-    async def send(self, path: str, body: bytes | None, headers: dict[str, str]) -> Answer:
+    async def send(self, path: str, body: bytes | Form | None, headers: dict[str, str]) -> Answer:
         """Returns once a successful answer's headers are in. Raises ProviderError otherwise."""
         deadline = asyncio.get_running_loop().time() + self.settings.timeouts.first_byte_s
         try:
@@ -142,20 +144,28 @@ class Provider:
         await self._unpooled.close()
 
     async def _request(
-        self, path: str, body: bytes | None, headers: dict[str, str]
+        self, path: str, body: bytes | Form | None, headers: dict[str, str]
     ) -> aiohttp.ClientResponse:
         method, url, opened = "POST" if body else "GET", self._url(path), list[socket.socket]()
         # A session's own headers would go to the proxy on CONNECT.
         options: dict[str, Any] = {"data": body, "headers": headers, "proxy": self._proxy}
+        if isinstance(body, Form):
+            options |= {"data": body.chunks(), "headers": headers | body.headers}
         _opened.set(opened)
         try:
-            return await self._pooled.request(method, url, allow_redirects=False, **options)
+            return await self.connections._pooled.request(
+                method, url, allow_redirects=False, **options
+            )
         except _CLOSED as error:
             has_answered = not isinstance(getattr(error, "message", ""), str)
             if opened or has_answered:
                 raise
         # The provider had given that connection up, and never saw the call.
-        return await self._unpooled.request(method, url, allow_redirects=False, **options)
+        if isinstance(body, Form):
+            options["data"] = body.chunks()
+        return await self.connections._unpooled.request(
+            method, url, allow_redirects=False, **options
+        )
 
     @cached_property
     def _pooled(self) -> aiohttp.ClientSession:
@@ -167,7 +177,7 @@ class Provider:
 
     def _session(self, **options: Any) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, **options),
+            connector=aiohttp.TCPConnector(limit=0, ssl=self.tls, **options),
             cookie_jar=aiohttp.DummyCookieJar(),  # tenants share this session
             timeout=aiohttp.ClientTimeout(total=None, connect=self.settings.timeouts.connect_s),
         )
@@ -197,7 +207,9 @@ class _HttpAnswer(Answer):
     def __init__(
         self, provider: Provider, response: aiohttp.ClientResponse, deadline: float
     ) -> None:
-        super().__init__(b"", is_json="json" in response.headers.get("content-type", ""))
+        super().__init__(b"", is_json=False)
+        kind = response.headers.get("content-type", "")
+        self.content_type = kind if kind.isascii() else ""
         self._provider = provider
         self._response = response
         self._first_byte_by = deadline

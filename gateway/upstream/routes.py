@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -20,9 +21,11 @@ from gateway.upstream.catalogue import Catalogue, provider_id
 from gateway.upstream.echo import ECHO, Echo
 from gateway.upstream.facts import cache_marks, refused_by
 from gateway.upstream.failures import ProviderError
+from gateway.upstream.own_key import OwnKeyProvider
 from gateway.upstream.provider import Provider
 
 _LIST_FOR_S = 300
+_USUAL_IMAGE_MODEL = "gpt-image-2"
 
 
 @dataclass(slots=True, eq=False)
@@ -37,6 +40,8 @@ class Route:
     output_cap: int | None = None  # learnt too
     failures: int = 0
     skipped_until: float = 0
+    is_own: bool = False  # one tenant's copy, on its own key
+    models: Mapping[str, Model] = field(default_factory=dict)  # the whole table, for tools' prices
 
     @property
     def max_output_tokens(self) -> int:
@@ -54,8 +59,8 @@ class Route:
         if endpoint in CONVERSING:
             apis = [api for api in provider.apis if api not in self.refused] or provider.apis
             endpoint = endpoint if endpoint in apis else apis[0]
-            field = CONVERSING[endpoint].cache_field
-            marks = cache_marks(self.settings, provider.catalogue_id, self.upstream_model, field)
+            mark = CONVERSING[endpoint].cache_field
+            marks = cache_marks(self.settings, provider.catalogue_id, self.upstream_model, mark)
         marks = "" if marks in self.refused else marks
         return Target(provider.name, self.upstream_model, self.name, endpoint, self.refused, marks)
 
@@ -69,20 +74,27 @@ class Route:
         return max_output
 
     def rates(
-        self, prompt_tokens: int, service_tier: object, served_by: object = None
+        self, prompt_tokens: int, service_tier: object, served_by: object = None, unit: str = ""
     ) -> Rates | None:
         """A reply may name the model better than the request did, as with an Azure deployment."""
-        if self.fixed_rates:
-            return self.fixed_rates
+        if fixed := self.fixed_rates:
+            return fixed if fixed.prices_any_call or fixed.covers(unit) else None
         tier = service_tier[:32] if isinstance(service_tier, str) else ""
         for model in (served_by, self.upstream_model):
             if isinstance(model, str) and (
                 rates := self.catalogue.rates(
-                    self.provider.catalogue_id, model, tier, prompt_tokens
+                    self.provider.catalogue_id, model, tier, prompt_tokens, unit
                 )
             ):
                 return rates
         return None
+
+    def tool_rates(self, model: str) -> tuple[Rates | None, bool]:
+        """For the image model that a tool runs, and whether they are its own or the usual ones."""
+        if model in self.models and (price := self.models[model].price):
+            return Rates.from_price(price), True
+        listed = self.catalogue.rates(self.provider.catalogue_id, model, "", 0) if model else None
+        return listed or self.catalogue.rates("openai", _USUAL_IMAGE_MODEL, "", 0), bool(listed)
 
     def adopt(self, adjusted: "Route", but: frozenset[str]) -> None:
         self.refused |= adjusted.refused - but
@@ -104,11 +116,12 @@ class Routes:
         for name, upstream in config.upstreams.items():
             self._providers[name] = Provider(name, upstream, provider_id(name, upstream), self.tls)
         self._route = lru_cache(4096)(self._new_route)
+        self._own_route = lru_cache(4096)(self._new_own_route)
         self._listed: dict[str, tuple[float, list[str]]] = {}
 
     def named(self, caller: Caller, name: str, param: str | None = "model") -> Route:
         """`param` is None when the operator chose the model: the tenant's list does not apply."""
-        route = self._route(name)
+        route = self._route_for(caller, name)
         if route is None or (param and not caller.may_use(name)):
             message = (
                 f"The model {name!r} does not exist, or this key may not use it. See /v1/models."
@@ -119,12 +132,15 @@ class Routes:
     def candidates(self, caller: Caller, name: str, param: str | None = "model") -> list[Route]:
         """The routes to try, in order."""
         route = self.named(caller, name, param)
-        if not route.settings.fallbacks:
+        if not (route.settings.fallbacks or route.is_own):
             return [route]
-        allowed = (
-            self._route(other) for other in route.settings.fallbacks if caller.may_use(other)
-        )
-        routes = list(dict.fromkeys([route, *filter(None, allowed)]))
+        names = filter(caller.may_use, route.settings.fallbacks)
+        others = [other for n in names if (other := self._route_for(caller, n))]
+        if route.is_own and not caller.own_keys[route.provider.name].fallback:
+            others = [other for other in others if other.is_own]
+        elif route.is_own and (operators := self._route(name)):
+            others.insert(0, operators)
+        routes = list(dict.fromkeys([route, *others]))
         now = time.monotonic()
         return sorted(routes, key=lambda candidate: candidate.skipped_until > now)
 
@@ -139,10 +155,24 @@ class Routes:
             names |= {
                 n for n in offered if (m := find_model(self._models, n)) and m.upstream == upstream
             }
-        return [route for n in sorted(names) if caller.may_use(n) and (route := self._route(n))]
+        allowed = filter(caller.may_use, sorted(names))
+        return [route for n in allowed if (route := self._route(n)) and _serves(route, caller)]
 
     async def close(self) -> None:
         await asyncio.gather(*(provider.close() for provider in self._providers.values()))
+
+    def _route_for(self, caller: Caller, name: str) -> Route | None:
+        route = self._route(name)
+        if route is None or (route.settings.tenants is not None and not _serves(route, caller)):
+            return None
+        if caller.own_keys and (own := caller.own_keys.get(route.provider.name)):
+            return self._own_route(route, caller.tenant, own.api_key)
+        return route
+
+    def _new_own_route(self, shared: Route, _tenant: str, api_key: str) -> Route:
+        """A copy, so that its failures move no other tenant to a fallback."""
+        provider = OwnKeyProvider(shared.provider, api_key)
+        return replace(shared, provider=provider, is_own=True, failures=0, skipped_until=0)
 
     def _new_route(self, name: str) -> Route | None:
         model = find_model(self._models, name)
@@ -155,7 +185,16 @@ class Routes:
             rates = Rates.from_price(model.price).with_searches(listed)
         refused = refused_by(provider.catalogue_id, upstream_model)
         refused |= set() if provider.settings.stream_options else {"stream_options"}
-        return Route(name, upstream_model, model, provider, self._catalogue, rates, refused)
+        return Route(
+            name,
+            upstream_model,
+            model,
+            provider,
+            self._catalogue,
+            rates,
+            refused,
+            models=self._models,
+        )
 
     async def _offered_by(self, upstream: str) -> list[str]:
         """The upstream's own list, or the last one known if it does not answer."""
@@ -171,6 +210,10 @@ class Routes:
         names = [model["id"] for model in models if isinstance(model.get("id"), str)]
         self._listed[upstream] = time.monotonic() + _LIST_FOR_S, names
         return names
+
+
+def _serves(route: Route, caller: Caller) -> bool:
+    return route.settings.tenants is None or caller.tenant in route.settings.tenants
 
 
 def is_glob(name: str) -> bool:

@@ -2,16 +2,34 @@
 
 import hmac
 import time
+from dataclasses import replace
 
 import msgspec
 
 from gateway.core.errors import GatewayError, StartupError, not_found
 from gateway.core.settings import Config, ConfiguredKey, TenantSettings
-from gateway.core.tenants import Caller, Key, caller_for, hash_configured, hash_secret, key_id
+from gateway.core.tenants import (
+    Caller,
+    Key,
+    OwnKey,
+    caller_for,
+    hash_configured,
+    hash_secret,
+    key_id,
+)
 from gateway.store.keys import FORMAT_VERSION
 from gateway.store.registry import Registry
+from gateway.worker.vault import Vault
 
 FIRST_TENANT = "default"
+
+
+class Barred(GatewayError):
+    """A known key that is expired, or a suspended tenant's."""
+
+    def __init__(self, key: Key, status: int, message: str, code: str) -> None:
+        super().__init__(status, message, code)
+        self.key = key
 
 
 class Directory:
@@ -25,6 +43,9 @@ class Directory:
             for tenant, settings in config.tenants.items()
             for entry in settings.keys
         }
+        self._configured_by_id = {(k.tenant, k.id): k for k in self.configured_keys.values()}
+        self._unremembered = dict(self._configured_by_id)
+        self.vault = Vault(config)
         self._callers: dict[str, Caller] = {}
         self._revision: bytes | None = None
         self._used: dict[tuple[str, str], int] = {}
@@ -34,14 +55,15 @@ class Directory:
     def is_admin(self, secret: str) -> bool:
         return hmac.compare_digest(hash_secret(secret), self._admin_hash)
 
-    async def authenticate(self, secret: str) -> Caller:
+    async def authenticate(self, secret: str, *, calls_no_model: bool = False) -> Caller:
+        """With `calls_no_model`, a key of the config file needs no Redis."""
         secret_hash = hash_secret(secret)
-        caller = self._callers.get(secret_hash) or await self._look_up(secret_hash)
+        caller = self._callers.get(secret_hash) or await self._look_up(secret_hash, calls_no_model)
         now = int(time.time())
         if caller.key.expires_at is not None and now >= caller.key.expires_at:
-            raise GatewayError(401, "This API key has expired.", "invalid_api_key")
+            raise Barred(caller.key, 401, "This API key has expired.", "invalid_api_key")
         if caller.settings.suspended:
-            raise GatewayError(403, "This tenant is suspended.", "tenant_suspended")
+            raise Barred(caller.key, 403, "This tenant is suspended.", "tenant_suspended")
         self._used[caller.tenant, caller.key.id] = now
         return caller
 
@@ -62,9 +84,13 @@ class Directory:
         settings = await self.settings_of(tenant)
         if settings is None:
             raise not_found("tenant", tenant)
-        keys = (await self.keys_of(tenant)).values() if id_ else ()
-        key = next((key for key in keys if key.id == id_), Key(id=id_, tenant=tenant))
-        return caller_for(key, settings, self._config.history)
+        key = self._configured_by_id.get((tenant, id_))
+        key = (
+            key
+            or (id_ and await self._registry.key_by_id(tenant, id_))
+            or Key(id=id_, tenant=tenant)
+        )
+        return await self._caller(key, settings)
 
     async def refresh(self) -> None:
         version, revision = await self._registry.state()
@@ -89,17 +115,29 @@ class Directory:
     async def save_last_used(self) -> None:
         for (tenant, id_), at in list(self._used.items()):
             await self._registry.note_use(tenant, id_, at)
+            if configured := self._unremembered.get((tenant, id_)):
+                await self._registry.remember_key(configured)
+                self._unremembered.pop((tenant, id_), None)
             if self._used.get((tenant, id_)) == at:
                 del self._used[tenant, id_]
 
-    async def _look_up(self, secret_hash: str) -> Caller:
+    async def _look_up(self, secret_hash: str, calls_no_model: bool) -> Caller:
         callers = self._callers  # if a change arrives meanwhile, the answer goes into the old cache
         key = self.configured_keys.get(secret_hash) or await self._registry.key(secret_hash)
         settings = key and await self.settings_of(key.tenant)
         if not key or not settings:
             raise GatewayError(401, "The API key is not valid.", "invalid_api_key")
-        callers[secret_hash] = caller_for(key, settings, self._config.history)
+        if calls_no_model and secret_hash in self.configured_keys:
+            return caller_for(key, settings, self._config.history)
+        callers[secret_hash] = await self._caller(key, settings)
         return callers[secret_hash]
+
+    async def _caller(self, key: Key, settings: TenantSettings) -> Caller:
+        own_keys = {
+            upstream: OwnKey(self.vault.open(stored.sealed, key.tenant, upstream), stored.fallback)
+            for upstream, stored in (await self._registry.credentials(key.tenant)).items()
+        }
+        return replace(caller_for(key, settings, self._config.history), own_keys=own_keys)
 
 
 async def check_format(registry: Registry) -> None:

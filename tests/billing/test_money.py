@@ -62,6 +62,7 @@ def test_counters_and_ledger(tenant, provider):
         "reasoning_tokens": 500,
         "cost_nano_usd": 10_700_000,
         "cost_usd": "0.010700000",
+        "charge_nano_usd": 10_700_000,
     }
     today = date.fromisoformat(tenant.ledger()[0]["day"])  # midnight may have passed since
     assert began <= today <= datetime.now(UTC).date()

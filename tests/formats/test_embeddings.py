@@ -60,8 +60,8 @@ def test_a_tenant_sees_and_embeds_with_its_own_models_only(new_tenant):
     "attempt",
     [
         lambda sdk: sdk.files.list(),
-        lambda sdk: sdk.images.generate(prompt="a"),
-        lambda sdk: sdk.moderations.create(input="a"),
+        lambda sdk: sdk.batches.list(),
+        lambda sdk: sdk.vector_stores.list(),
         lambda sdk: sdk.chat.completions.list(),
         lambda sdk: sdk.models.delete("m"),
         lambda sdk: sdk.responses.cancel("resp_1"),

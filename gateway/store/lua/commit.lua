@@ -29,6 +29,7 @@ for _, budget in ipairs(c.watched_budgets) do
   if used >= 0.8 * budget[3] then alert(budget, 80, used) end
   if used >= budget[3] then alert(budget, 100, used) end
 end
+if c.payer.draw then draw(c.payer) end
 
 local result = 'none'
 if text then
@@ -55,6 +56,9 @@ if text then
   if is_same then
     call('HINCRBY', conversation, 'total_tokens', text.total_tokens)
     call('HINCRBY', conversation, 'cost_nano_usd', text.cost_nano_usd)
+    if text.margin_nano_usd then
+      call('HINCRBY', conversation, 'margin_nano_usd', text.margin_nano_usd)
+    end
     if not plan or plan.refusal then changed(text.handle) end
   end
 

@@ -16,7 +16,8 @@ for _, call_id in ipairs(expired) do
   call('XADD', key('ledger'), '*', 'request_id', string.match(call_id, '[^.]+'),
     'day', string.sub(payer.day, 5),
     'key_id', payer.key, 'user', payer.user, 'model', payer.model, 'kind', payer.kind,
-    'outcome', 'lost', 'cost_nano_usd', 0, 'lost_nano_usd', nano)
+    'outcome', 'lost', 'cost_nano_usd', 0, 'charge_nano_usd', 0, 'lost_nano_usd', nano,
+    unpack(payer.tags and {'tags', table.concat(payer.tags, ',')} or {}))
 end
 
 local ended = call('ZRANGE', key('expiring'), 0, now_ms - 1000, 'BYSCORE', 'LIMIT', 0, BATCH)

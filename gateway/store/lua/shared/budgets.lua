@@ -1,14 +1,12 @@
--- A budget is {scope, period, limit in nano-dollars}.
+-- A budget is {scope, period, limit in nano-dollars}. A balance is one with nothing spent.
 local function spent(payer, budget)
   local scope, period = budget[1], budget[2]
-  local sums
-  if scope == 'tenant' then
-    sums = call('HMGET', key('counters', period), 'cost_nano_usd', 'lost_nano_usd')
-  else
-    sums = call('HMGET', key('breakdown', period, scope),
-      'cost_nano_usd:' .. payer[scope], 'lost_nano_usd:' .. payer[scope])
-  end
-  return tonumber(sums[1] or 0) + tonumber(sums[2] or 0)
+  if period == 'balance' then return 0 end
+  local hash, row = key('counters', period), ''
+  if scope ~= 'tenant' then hash, row = key('breakdown', period, scope), ':' .. payer[scope] end
+  local sums = call('HMGET', hash,
+    'cost_nano_usd' .. row, 'margin_nano_usd' .. row, 'lost_nano_usd' .. row)
+  return tonumber(sums[1] or 0) + tonumber(sums[2] or 0) + tonumber(sums[3] or 0)
 end
 
 -- Once for each period, limit and percentage, so a changed limit can alert again.
@@ -18,6 +16,27 @@ local function alert(budget, percent, used)
   if call('SET', marker, '', 'NX') then
     if budget[2] ~= 'total' then call('EXPIRE', marker, 35 * 86400) end
     enqueue('alert ' .. name .. ' ' .. whole(used) .. ' ' .. whole(now_ms))
+  end
+end
+
+-- Once for each kind between one payment and the next.
+local function warn_of_credit(kind, account, balance)
+  if call('HSETNX', key('balances'), 'warned:' .. kind .. ':' .. account, 1) == 1 then
+    enqueue(table.concat({'alert credit.' .. kind, whole(balance), whole(now_ms), account}, ' '))
+  end
+end
+
+-- Takes a call's charge off the balances that it was admitted against.
+local function draw(payer)
+  local d = payer.draw
+  for _, scope in ipairs(d.scopes) do
+    local account, is_tenant = held_field(payer, scope), scope == 'tenant'
+    local left = call('HINCRBY', key('balances'), account, '-' .. d.nano)
+    if is_tenant then call('HINCRBY', key('credit', 'total'), 'drawn:' .. payer.month, d.nano) end
+    if d.alerts then
+      local low = is_tenant and d.low_nano or call('HGET', key('balances'), 'low:' .. account)
+      if left <= tonumber(low or 0) then warn_of_credit('low', account, left) end
+    end
   end
 end
 

@@ -1,0 +1,107 @@
+"""The admin's routes for billing: credit, tenants' own provider keys, and statements."""
+
+from typing import Literal
+from urllib.parse import unquote
+
+from litestar import Response, delete, get, post, put
+from litestar.params import FromPath, FromQuery, JSONBody
+
+from gateway.api.http import GatewayRequest, JsonResponse
+from gateway.api.query import PageSize
+from gateway.api.usage import Format, csv_response
+from gateway.manage.credentials import (
+    CredentialList,
+    Credentials,
+    CredentialView,
+    NewCredential,
+    Rotation,
+)
+from gateway.manage.credits import CreditPage, CreditView, NewCredit, add_credit, list_credits
+from gateway.manage.spans import span_of
+from gateway.manage.statement import Statement, by_line, by_tenant, statement_for
+from gateway.manage.tenants import Tenants
+from gateway.manage.views import Deleted
+
+CREDITS = "/tenants/{tenant_id:str}/credits"
+CREDENTIALS = "/tenants/{tenant_id:str}/credentials"
+
+
+@post(CREDITS)
+async def post_credit(
+    request: GatewayRequest, tenant_id: FromPath[str], data: JSONBody[NewCredit]
+) -> Response[CreditView]:
+    """Add to the tenant's balance, or with `user` to that end user's. A repeat answers 200."""
+    await Tenants(request.services).get(tenant_id)
+    credit = await add_credit(request.services, tenant_id, data)
+    return JsonResponse(credit, status_code=200 if credit.repeated else 201)
+
+
+@get(CREDITS)
+async def show_credits(
+    request: GatewayRequest,
+    tenant_id: FromPath[str],
+    user: FromQuery[str] = "",
+    limit: PageSize = 100,
+    after: FromQuery[str] = "",
+) -> CreditPage:
+    """Payments and corrections, newest first, with the balance. A deleted tenant's stay."""
+    if tenant_id not in await request.services.store.counters.tenants():
+        await Tenants(request.services).get(tenant_id)
+    return await list_credits(request.services, tenant_id, user, limit, after)
+
+
+@get(CREDENTIALS)
+async def list_credentials(request: GatewayRequest, tenant_id: FromPath[str]) -> CredentialList:
+    """The upstreams for which the tenant has a key of its own."""
+    await Tenants(request.services).get(tenant_id)
+    return await Credentials(request.services).of(tenant_id)
+
+
+@put(CREDENTIALS + "/{upstream:str}")
+async def set_credential(
+    request: GatewayRequest,
+    tenant_id: FromPath[str],
+    upstream: FromPath[str],
+    data: JSONBody[NewCredential],
+) -> CredentialView:
+    """The key is never shown again. With `fallback`, the operator's may stand in for it."""
+    await Tenants(request.services).get(tenant_id)
+    return await Credentials(request.services).set(tenant_id, unquote(upstream), data)
+
+
+@delete(CREDENTIALS + "/{upstream:str}", status_code=200)
+async def remove_credential(
+    request: GatewayRequest, tenant_id: FromPath[str], upstream: FromPath[str]
+) -> Deleted:
+    """The tenant's calls go on the operator's key again, and are charged."""
+    await Credentials(request.services).remove(tenant_id, unquote(upstream))
+    return Deleted(unquote(upstream), "credential.deleted")
+
+
+@post("/credentials/rotate", status_code=200)
+async def rotate_credentials(request: GatewayRequest) -> Rotation:
+    """Encrypt every tenant's keys again, under the present `secret_key`."""
+    return await Credentials(request.services).rotate()
+
+
+@get("/statement")
+async def show_statement(
+    request: GatewayRequest,
+    month: FromQuery[str | None] = None,
+    tenant: FromQuery[str] = "",
+    output: Format = "json",
+    rows: FromQuery[Literal["line", "tenant"]] = "line",
+) -> Response[Statement]:
+    """Each tenant's charges by model, and its credit. `rows` says what a row of the CSV is."""
+    day = span_of(request.services.today(), month, None, None).start
+    statement = await statement_for(request.services, day, tenant)
+    if output == "json":
+        return JsonResponse(statement)
+    name = "-".join(filter(None, ("statement", tenant, statement.month)))
+    return csv_response(name, by_line(statement) if rows == "line" else by_tenant(statement))
+
+
+HANDLERS = [
+    post_credit, show_credits, list_credentials, set_credential, remove_credential,
+    rotate_credentials, show_statement,
+]  # fmt: skip

@@ -1,0 +1,1 @@
+"""Drawing and editing images, by their own routes or as a tool."""

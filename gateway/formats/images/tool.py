@@ -1,0 +1,43 @@
+"""The image generation tool of Responses, which is billed at its own model's price."""
+
+from dataclasses import replace
+
+from gateway.core.jsontext import Json, as_object, objects_in
+from gateway.core.money import Usage
+from gateway.formats.images.usage import as_made, likely, reported
+from gateway.formats.media import HOLD_FACTOR
+
+
+def worst_usages(body: Json) -> list[tuple[str, Usage]]:
+    """One image: nothing in a request says how many the model will draw."""
+    tool = _tool_in(body)
+    return [(_model(tool), replace(likely(tool, HOLD_FACTOR), images=1))] if tool else []
+
+
+def usages(body: Json, response: Json, previewed: set[str]) -> list[tuple[str, Usage]]:
+    """`previewed` has the ids of the calls that streamed a partial image, finished or not."""
+    if not (asked := _tool_in(body)):
+        return []
+    tool = asked | _tool_in(response)
+    items = [
+        item
+        for item in objects_in(response.get("output"))
+        if item.get("type") == "image_generation_call"
+        and (item.get("result") or item.get("status") == "completed")
+    ]
+    made = items + [{} for _ in previewed - {str(item.get("id")) for item in items}]
+    if usage := reported(as_object(response.get("tool_usage")).get("image_gen")):
+        return [(_model(tool), replace(usage, images=max(1, len(made))))]
+    guesses = (likely(as_made(tool, item), 1) for item in made)
+    return [(_model(tool), replace(guess, images=1, estimated=True)) for guess in guesses]
+
+
+def _tool_in(holder: Json) -> Json:
+    for tool in objects_in(holder.get("tools")):
+        if tool.get("type") == "image_generation":
+            return tool
+    return {}
+
+
+def _model(tool: Json) -> str:
+    return str(tool.get("model") or "")[:256]

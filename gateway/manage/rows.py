@@ -1,0 +1,136 @@
+"""A tenant's spend by any dimensions: from its counters, or else from its ledger.
+
+Counters are kept by day for each model, end user, key and tag, and for each tag with each model.
+Keeping every other pair would slow every call.
+"""
+
+import asyncio
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from datetime import date
+from zoneinfo import ZoneInfo
+
+from gateway.billing.figures import FIELDS, summed
+from gateway.core.errors import GatewayError, invalid
+from gateway.core.periods import day_period, days_between, month_end
+from gateway.manage.ledger import CallFilter, counts_in, day_of, stretches
+from gateway.manage.spans import Span, periods_of
+from gateway.worker.services import Services
+
+Rows = dict[tuple[str, ...], Counter[str]]
+
+MOST_FROM_LEDGER = 100_000
+NOT_IN_LEDGER = ("trimmed_", "saved_", "refused_")
+
+_COUNTED = ((), ("model",), ("user",), ("key",), ("tag",), ("tag", "model"))
+
+
+@dataclass(frozen=True)
+class Question:
+    span: Span
+    dimensions: tuple[str, ...]
+    only: dict[str, str]  # the end user or the tag to filter by
+
+    @property
+    def table(self) -> tuple[str, ...] | None:
+        """The counters that can answer it."""
+        needed = {*self.dimensions, *self.only} - {"day"}
+        return next((table for table in _COUNTED if set(table) == needed), None)
+
+
+async def rows_for(services: Services, tenant: str, asked: Question) -> tuple[Rows, Counter[str]]:
+    """With their totals, in which a call with several tags counts once."""
+    if asked.table is None:
+        return await _from_ledger(services, tenant, asked)
+    rows = await _from_counters(services, tenant, asked)
+    if "tag" in asked.dimensions and "tag" not in asked.only:
+        whole = await _from_counters(services, tenant, replace(asked, dimensions=()))
+        return rows, summed(whole.values())
+    return rows, summed(rows.values())
+
+
+async def _from_counters(services: Services, tenant: str, asked: Question) -> Rows:
+    rows: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    table, today = asked.table or (), services.today()
+
+    async def read(period: str) -> Rows:
+        return await _read(services, tenant, period, table, asked.only.get("user"))
+
+    def add(found: Rows, day: str) -> None:
+        for names, counts in found.items():
+            labels = dict(zip(table, names, strict=True), day=day)
+            if asked.only.items() <= labels.items():
+                rows[tuple(labels[name] for name in asked.dimensions)].update(counts)
+
+    for period in periods_of(services, asked.span):
+        kind, _, name = period.partition(":")
+        found = await read(period)
+        if kind == "month" and "day" in asked.dimensions and any(found.values()):
+            first = date.fromisoformat(f"{name}-01")
+            days = list(days_between(first, min(today, month_end(first))))
+            each = await asyncio.gather(*(read(day_period(day)) for day in days))
+            for day, of_day in zip(days, each, strict=True):
+                add(of_day, day.isoformat())
+                for names, counts in of_day.items():
+                    found.setdefault(names, Counter()).subtract(counts)
+            # What is left is of the days whose own counters have expired.
+            found = {names: counts for names, counts in found.items() if _calls(counts) > 0}
+        add(found, name)
+    return {names: counts for names, counts in rows.items() if any(counts[n] for n in FIELDS)}
+
+
+async def _read(
+    services: Services, tenant: str, period: str, table: tuple[str, ...], user: str | None
+) -> Rows:
+    counters = services.store.counters
+    if not table:
+        return {(): await counters.period(tenant, period)}
+    if user:
+        return {(user,): await counters.of_user(tenant, period, user, FIELDS)}
+    stored = await counters.breakdown(tenant, period, ",".join(table))
+    rows = {tuple(name.split(",", len(table) - 1)): counts for name, counts in stored.items()}
+    if table[0] == "tag":  # the tag "" is stored as all tagged calls, and read as all the others
+        for rest, counts in (await _read(services, tenant, period, table[1:], None)).items():
+            counts.subtract(rows.get(("", *rest), {}))
+            rows["", *rest] = counts
+    return rows
+
+
+async def _from_ledger(
+    services: Services, tenant: str, asked: Question
+) -> tuple[Rows, Counter[str]]:
+    """Refused unless the ledger still has every call that the counters know of."""
+    whole = await _from_counters(services, tenant, Question(asked.span, (), {}))
+    missing = _calls(summed(whole.values()))
+    if missing > MOST_FROM_LEDGER:
+        raise _beyond_the_ledger(asked, f"these days have over {MOST_FROM_LEDGER:,} calls")
+    rows: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    totals, days = Counter[str](), CallFilter({}, asked.span.start, asked.span.end)
+    wanted, zone = replace(days, fields=asked.only), ZoneInfo(services.config.billing_timezone)
+    async for entries in stretches(services, tenant, days, "", 10 * MOST_FROM_LEDGER):
+        for entry in entries:
+            if not days.matches(entry, zone):
+                continue
+            counts = counts_in(entry)
+            missing -= _calls(counts)
+            if wanted.matches(entry, zone):
+                totals.update(counts)
+                labels = entry | {"key": entry["key_id"], "day": day_of(entry, zone)}
+                tags = asked.only.get("tag") or entry.get("tags", "")
+                for tag in tags.split(",") if "tag" in asked.dimensions else [""]:
+                    labels["tag"] = tag
+                    rows[tuple(labels[name] for name in asked.dimensions)].update(counts)
+    if missing > 0:
+        raise _beyond_the_ledger(asked, "it no longer has all the calls of these days")
+    return rows, totals
+
+
+def _beyond_the_ledger(asked: Question, why: str) -> GatewayError:
+    pair = " and ".join(dict.fromkeys((*asked.dimensions, *asked.only)))
+    return invalid(
+        "group_by", f"{pair} together come from the ledger, and {why}. Ask for fewer days"
+    )
+
+
+def _calls(counts: Counter[str]) -> int:
+    return counts["requests"] + counts["failed_requests"]
