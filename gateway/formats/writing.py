@@ -32,7 +32,7 @@ def write_records(wire: Conversing, draft: Draft, target: Target) -> list[Json]:
         at = max(i for i, record in enumerate(records) if record.role == "user" and record.message)
         quoted = with_text(CONVERSING[records[at].api], records[at].message, before=draft.quotation)
         records[at] = replace(records[at], message=quoted)
-    is_native = all(record.api == wire.name for record in records)
+    is_native = {record.api for record in records} <= {wire.name}
     if draft.is_as_sent and is_native:
         return [m for record in records if (m := wire.as_sent(record.message, target))]
     ids = _renamed_calls(wire, records, target)
@@ -130,6 +130,7 @@ def _renamed_calls(wire: Conversing, records: list[Record], target: Target) -> d
         id_: blake2b(id_.encode(), digest_size=12).hexdigest()[: 9 if is_short else None]
         for record in records
         if record.role == "assistant"
+        and not (len(record.message) == 2 and type(record.message.get("content")) is str)
         and (is_strict or record.api != wire.name or (record.origin and not target.made(record)))
         for id_, _, _ in CONVERSING[record.api].calls(record.message)
         if not pattern.fullmatch(id_)
