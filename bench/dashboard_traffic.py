@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from datetime import date, timedelta
 from typing import Any
 
-from gateway.config import load_config
 from gateway.core.ask import read_ask
+
+from gateway.config import load_config
 from gateway.core.errors import GatewayError
 from gateway.core.settings import KeySettings, TenantSettings
 from gateway.core.tenants import Caller

@@ -23,6 +23,7 @@ from gateway.api import (
     conversations,
     dashboard,
     health,
+    memories,
     models,
     responses,
     transcript,
@@ -53,7 +54,12 @@ class Boot(msgspec.Struct):
 
 
 def create_app(boot: Boot) -> Litestar:
-    tenant_data = [*conversations.HANDLERS, *transcript.HANDLERS, *usage.HANDLERS]
+    tenant_data = [
+        *conversations.HANDLERS,
+        *transcript.HANDLERS,
+        *memories.HANDLERS,
+        *usage.HANDLERS,
+    ]
     routers = [
         Router(
             "/v1",

@@ -14,7 +14,7 @@ import yaml
 
 from gateway.core.errors import GatewayError, StartupError, invalid
 from gateway.core.jsontext import Json, as_object
-from gateway.core.settings import Config
+from gateway.core.settings import Config, History
 from gateway.core.tenants import check_key, hash_configured, overridden
 from gateway.core.validation import convert
 
@@ -30,7 +30,8 @@ _KNOWN_UPSTREAMS: dict[str, Json] = {
 }
 _FLAGS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 _FLAG_SETTINGS = ("cluster", "stream_options", "conversation_from_user", "side_calls", "suspended",
-                  "show_cost", "provider_ids")  # fmt: skip
+                  "show_cost", "provider_ids", "prepaid", "prepaid_users",
+                  "show_balance")  # fmt: skip
 
 
 class _Loader(yaml.SafeLoader):
@@ -147,13 +148,18 @@ def _check(config: Config) -> None:
             raise invalid(f"models.{name}.upstream", f"must be one of {', '.join(known)}")
         for fallback in model.fallbacks:
             check_model(fallback, f"models.{name}.fallbacks")
-    check_model(overridden(config.history, {}).summary_model, "history.summary_model")
+
+    def check_own_models(history: History, path: str) -> None:
+        for name in ("summary_model", "memory_model", "recall_model"):
+            check_model(getattr(history, name), f"{path}.{name}")
+
+    check_own_models(overridden(config.history, {}), "history")
 
     owners = {_checked_hash(config.admin_key, "admin_key"): "admin_key"} if config.admin_key else {}
     for id_, tenant in config.tenants.items():
         path = f"tenants.{id_}"
         history = overridden(config.history, tenant.history, f"{path}.history")
-        check_model(history.summary_model, f"{path}.history.summary_model")
+        check_own_models(history, f"{path}.history")
         tenant.history.update(
             {name: msgspec.structs.asdict(history)[name] for name in tenant.history}
         )

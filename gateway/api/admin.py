@@ -18,8 +18,9 @@ from gateway.core.exported import MAX_LINE_MB, Exported
 from gateway.core.jsontext import Json
 from gateway.core.settings import KeySettings, TenantId, TenantSettings
 from gateway.manage.batches import each
-from gateway.manage.exported import Line
+from gateway.manage.exported import Line, memories_in
 from gateway.manage.listing import export_since
+from gateway.manage.memories import import_memories, with_memories
 from gateway.manage.rows import Question
 from gateway.manage.spans import span_of
 from gateway.manage.tenants import KeyView, Tenants, TenantView
@@ -168,6 +169,7 @@ async def export_conversations(
         lines = export(services, tenant, user)
     else:
         total, lines = await export_since(services.store, tenant, user, round(since * 10**6))
+    lines = with_memories(lines, services.store, tenant, user, since)
     return Stream(lines, media_type="application/jsonl", headers={"x-total-count": str(total)})
 
 
@@ -177,8 +179,11 @@ async def import_conversation(
     data: SkipValidation[JSONBody[Exported]],  # for the schema only: `Line` parses it in parts
     replace: FromQuery[bool] = False,
 ) -> Json:
-    """Store one exported conversation. If its id is taken, it is skipped unless `replace`."""
-    line = Line(await request.body())
+    """Store one line of an export. A conversation whose id is taken is skipped unless `replace`."""
+    if memories := memories_in(raw := await request.body()):
+        store, tenant = request.services.store, request.caller.tenant
+        return await import_memories(store, tenant, memories, replace)
+    line = Line(raw)
     imported = await import_line(request.services, request.caller, line, replace)
     return {"id": line.fields.id, "imported": imported}
 

@@ -15,8 +15,10 @@ from gateway.core.jsontext import Json
 from gateway.core.request import decoded_id, end_user
 from gateway.core.settings import Label
 from gateway.manage.context import ContextView, next_context
+from gateway.manage.corrections import correct_summary, rewind
 from gateway.manage.items import Items, Order
 from gateway.manage.listing import list_page
+from gateway.manage.settings_used import Asked
 from gateway.manage.views import (
     ConversationView,
     Deleted,
@@ -49,6 +51,11 @@ class ConversationChange(msgspec.Struct, forbid_unknown_fields=True):
     title: Label | UnsetType = UNSET
     status: Status | UnsetType = UNSET
     user: Label | UnsetType | None = UNSET
+    summary: str | UnsetType | None = UNSET
+
+
+class Rewind(msgspec.Struct, forbid_unknown_fields=True):
+    position: Annotated[int, Meta(ge=0)]
 
 
 class NewItems(msgspec.Struct):
@@ -103,15 +110,29 @@ async def retrieve_conversation(
 async def update_conversation(
     request: GatewayRequest, conversation_id: FromPath[str], data: JSONBody[ConversationChange]
 ) -> ConversationView:
-    """Replace its metadata, rename it, archive it, or bind it to another end user."""
+    """Replace its metadata, rename it, archive it, rebind it, or correct its summary."""
     known, changes = await _named(request, conversation_id), msgspec.to_builtins(data)
     changes = {name: value or ({} if name == "metadata" else "") for name, value in changes.items()}
     if "user" in changes:
         check_acts_for(request, changes["user"], "user")
+    if "summary" in changes:
+        await correct_summary(
+            request.services, request.caller.tenant, known, changes.pop("summary")
+        )
     updated = await request.services.store.conversations.update(
         request.caller.tenant, known, **changes
     )
     return conversation_view(request.caller, updated)
+
+
+@post(f"{ONE}/rewind", status_code=200)
+async def rewind_conversation(
+    request: GatewayRequest, conversation_id: FromPath[str], data: JSONBody[Rewind]
+) -> ConversationView:
+    """Keep the first `position` messages. The others become replaced ones."""
+    known, at_us = await _load(request, decoded_id(conversation_id, "conversation_id"))
+    await rewind(request.services, request.caller, known, at_us, data.position)
+    return conversation_view(request.caller, await _named(request, conversation_id))
 
 
 @delete(ONE, status_code=200)
@@ -185,12 +206,13 @@ async def show_context(
     conversation_id: FromPath[str],
     model: FromQuery[str | None] = None,
     question: FromQuery[str | None] = None,
+    key: FromQuery[str | None] = None,
+    max_output_tokens: Annotated[int | None, QueryParameter(ge=1, le=10**9)] = None,
 ) -> ContextView:
     """What the next turn would send, and why. A `question` shows what recall would add to it."""
     known = await _named(request, conversation_id)
-    return await next_context(
-        request.services, request.caller, known, request.header_values, model, question
-    )
+    asked = Asked(request.header_values, model, key, max_output_tokens)
+    return await next_context(request.services, request.caller, known, asked, question)
 
 
 @delete("/users/{user_id:str}", status_code=200)
@@ -221,5 +243,5 @@ async def _items(request: GatewayRequest, encoded_id: str) -> Items:
 HANDLERS = [
     create_conversation, list_conversations, retrieve_conversation, update_conversation,
     delete_conversation, create_items, list_items, retrieve_item, delete_item, list_messages,
-    show_context, erase_user,
+    show_context, erase_user, rewind_conversation,
 ]  # fmt: skip

@@ -28,7 +28,7 @@ async def erase(
         rest = select(_c.handle).where(_c.tenant_id == tenant, _c.id > reached, named)
         left += [f"conversation {handle} 0" for handle in await connection.scalars(rest)]
     for kind, owner, after in split:
-        if kind != "conversation":
+        if kind in ("user", "tenant"):
             whose = _c.user_handle == owner if kind == "user" else true()
             if reached := await _erase_page(connection, link, tenant, whose, int(after)):
                 left.append(f"{kind} {owner} {reached}")

@@ -160,3 +160,12 @@ registry = Table(
     Column("name", String(128), primary_key=True),
     Column("value", BYTES),
 )
+
+memories = Table(
+    "archive_memories",
+    metadata,
+    Column("tenant_id", String(64), primary_key=True),
+    Column("user_handle", String(24), primary_key=True),
+    Column("life", BigInteger, primary_key=True),
+    Column("value", BYTES),
+)

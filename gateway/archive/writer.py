@@ -17,6 +17,7 @@ from gateway.archive.copying import Change, Copier
 from gateway.archive.database import ArchiveUnavailable, Database
 from gateway.archive.erasing import erase
 from gateway.archive.inserting import insert_rows
+from gateway.archive.memories import follow_memories
 from gateway.archive.openings import save_opening
 from gateway.archive.rows import call_row
 from gateway.archive.schema import calls, tenants
@@ -69,6 +70,7 @@ class Writer:
             if is_lost:
                 log.error("Redis has lost tenant %s's data. Run `gateway restore`.", tenant)
             left = await erase(connection, self._link, tenant, _texts(notes)) if notes else []
+            left += await follow_memories(connection, self._link, tenant, _texts(notes))
             rows = [call_row(tenant, id_.decode(), as_mapping(flat)) for id_, flat in entries]
             await insert_rows(connection, calls, rows)
             last_entry = rows[-1]["entry_id"] if rows else saved.last_entry

@@ -12,6 +12,7 @@ import httpx
 import openai
 
 from gateway.cli.local import TENANT_KEY_FILE, config_option, local_url, saved, url_option
+from gateway.cli.memories import COMMANDS, Memories
 from gateway.cli.output import printable
 from gateway.config import load_config
 from gateway.core.jsontext import as_object
@@ -30,6 +31,7 @@ from gateway.upstream.proxies import proxy_to_gateway
 @click.option("--model", "-m", default="echo", show_default=True)
 @click.option("--conversation", "-c", help="A conversation to go on with.  [default: a new one]")
 @click.option("--system", help="A system message to pin.")
+@click.option("--user", "-u", help="The end user to chat as. /memories and /forget need one.")
 def chat(
     config_path: Path | None,
     url: str | None,
@@ -37,8 +39,12 @@ def chat(
     model: str,
     conversation: str | None,
     system: str | None,
+    user: str | None = None,
 ) -> None:
-    """Chat in the terminal, with each turn's tokens and cost."""
+    """Chat in the terminal, with each turn's tokens and cost.
+
+    /memories lists what is remembered of the end user, and /forget NUMBER deletes one.
+    """
     url = url or local_url(load_config(config_path, only=("server", "data_dir")))
     conversation = conversation or f"chat-{secrets.token_hex(4)}"
     client = openai.OpenAI(
@@ -47,16 +53,23 @@ def chat(
         http_client=openai.DefaultHttpxClient(
             proxy=proxy_to_gateway(url), trust_env=False, verify=httpx.create_ssl_context()
         ),
-        default_headers={"X-Conversation-Id": quote(conversation, safe="")},
+        default_headers={"X-Conversation-Id": quote(conversation, safe="")}
+        | ({"X-User-Id": quote(user, safe="")} if user else {}),
     )
     click.secho(f"Conversation {conversation} with {model}. Ctrl-D ends it.", dim=True)
-    total, failed = Decimal(0), False
+    total, failed, memories = Decimal(0), False, Memories(client, user)
     with client, suppress(EOFError, KeyboardInterrupt):
         while True:
             if not (question := input("> " if sys.stdin.isatty() else "").strip()):
                 continue
             try:
-                total = _turn(client, model, system, question, total)
+                if question.split()[0] in COMMANDS:
+                    memories.run(*question.split())
+                else:
+                    total = _turn(client, model, system, question, total)
+            except click.UsageError as error:
+                click.secho(error.message, fg="red", err=True)
+                failed = True
             except openai.APIConnectionError:
                 raise click.ClickException(
                     f"No gateway answers at {url}. Start one with `gateway serve`."

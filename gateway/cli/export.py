@@ -11,6 +11,8 @@ import click
 from gateway.cli.admin_client import Admin, with_admin
 from gateway.cli.progress import progress
 
+_MEMORIES = b'\n{"object":"memories"'  # how such a line opens
+
 
 def _as_unix_time(_: click.Context, __: click.Parameter, given: str | None) -> float | None:
     if given is None:
@@ -54,7 +56,7 @@ def export(
     response = admin.send(
         "GET", "tenants", tenant, "export", params={"user": user, "since": since}, stream=True
     )
-    done = 0
+    lines = memories = 0
     try:
         with ExitStack() as stack:
             advance = stack.enter_context(
@@ -64,10 +66,12 @@ def export(
             folder = output and stack.enter_context(tempfile.TemporaryDirectory(dir=output.parent))
             draft = Path(folder, "export") if folder else None
             with click.open_file(draft or "-", "wb") as file:
+                tail = b"\n"
                 for chunk in response.iter_bytes():
                     file.write(chunk)
-                    advance(lines := chunk.count(b"\n"))
-                    done += lines
+                    advance(ended := chunk.count(b"\n"))
+                    lines, memories = lines + ended, memories + (tail + chunk).count(_MEMORIES)
+                    tail = (tail + chunk)[1 - len(_MEMORIES) :]
             if draft and output:
                 draft.chmod(0o600)
                 draft.replace(output)
@@ -75,4 +79,6 @@ def export(
         raise click.ClickException(
             f"Cannot write {output or 'the export'}: {error.strerror}"
         ) from None
-    click.echo(f"Exported {done:,} conversations.", err=True)
+    click.echo(f"Exported {lines - memories:,} conversations.", err=True)
+    if memories:
+        click.echo(f"Exported the memories of {memories:,} end users.", err=True)

@@ -20,7 +20,7 @@ from gateway.core.errors import GatewayError, invalid
 from gateway.core.exported import MAX_LINE_MB, MAX_LINE_VALUES, Exported
 from gateway.core.jsontext import parse_body
 from gateway.core.validation import convert
-from gateway.manage.exported import check_exported
+from gateway.manage.exported import check_exported, memories_in
 
 Lines = Iterable[tuple[str, bytes]]  # each conversation as JSON, after where it came from
 _TABLE_SOURCES = ("from_sql", "conversations", "messages")
@@ -95,9 +95,9 @@ def import_(
     if file and options["tenant_id"] is not None:
         raise click.UsageError("--tenant-id is for tables. An export holds one tenant.")
     admin.call("GET", "tenants", tenant)
-    with tempfile.TemporaryFile() as checked:
+    with tempfile.TemporaryFile() as checked, tempfile.TemporaryFile() as memories:
         lines = _export_lines(file, options["encoding"]) if file else _table_lines(options)
-        counts = _check(lines, checked)
+        counts = _check(lines, checked, memories)
         checked.seek(0)
         with progress("Looked up" if dry_run else "Imported", len(counts)) as advance:
             stored = []
@@ -109,17 +109,27 @@ def import_(
                     is_stored = admin.call("POST", "tenants", tenant, "import", **sent)["imported"]
                 stored += [messages] * is_stored
                 advance(1)
+        memories.seek(0)
+        users = 0
+        for line in memories:  # last, since their sources must be there
+            users += 1
+            if not dry_run:
+                sent = {"content": line, "params": {"replace": replace}}
+                admin.call("POST", "tenants", tenant, "import", **sent)
     if dry_run:
         click.echo(f"Would import {len(stored):,} conversations with {sum(stored):,} messages.")
     else:
         click.echo(f"Imported {len(stored):,} conversations.")
+    if users:
+        verb = "Would import" if dry_run else "Imported"
+        click.echo(f"{verb} the memories of {users:,} end users.")
     if skipped := len(counts) - len(stored):
         verb = "Would skip" if dry_run else "Skipped"
         click.echo(f"{verb} {skipped:,} whose ids are taken. --replace overwrites those.")
 
 
-def _check(lines: Lines, checked: IO[bytes]) -> dict[str, int]:
-    """Copies the lines to `checked`. Returns each conversation's id and number of messages."""
+def _check(lines: Lines, checked: IO[bytes], memories: IO[bytes]) -> dict[str, int]:
+    """Copies the lines to those files. Returns each conversation's id and number of messages."""
     places: dict[str, str] = {}
     counts = {}
     with progress("Checked") as advance:
@@ -127,6 +137,9 @@ def _check(lines: Lines, checked: IO[bytes]) -> dict[str, int]:
             try:
                 if len(line) > MAX_LINE_MB * 2**20:
                     raise invalid(None, f"it is longer than {MAX_LINE_MB} MB.")
+                if memories_in(line):
+                    memories.write(line + b"\n")
+                    continue
                 exported = convert(parse_body(line, MAX_LINE_VALUES), Exported)
                 check_exported(exported)
                 if places.setdefault(exported.id, place) != place:

@@ -10,6 +10,7 @@ from sqlalchemy import select
 
 from gateway.archive import schema
 from gateway.archive.archive import Archive
+from gateway.archive.memories import restore_memories
 from gateway.archive.registry import restore_registry
 from gateway.archive.restoring import restore_conversations
 from gateway.archive.spend import SpendRestorer
@@ -87,6 +88,9 @@ async def _restore_tenant(config: Config, store: Store, archive: Archive, tenant
     click.echo(
         f"{tenant}: restored {outcomes['restored']:,} conversations and ${to_usd(spent)} of spend."
     )
+    if users := await restore_memories(database, store, tenant):
+        await archive.drain(tenant)
+        click.echo(f"{tenant}: restored the memories of {users:,} end users.")
     if taken := outcomes["taken"]:
         click.echo(f"{tenant}: {taken:,} stay only in SQL, since their ids have been used again.")
     else:

@@ -47,6 +47,30 @@ class SummaryPause(msgspec.Struct, array_like=True, frozen=True):
     until_length: int = 0
 
 
+class MemoryPause(msgspec.Struct, array_like=True, frozen=True):
+    """After calls for memories that failed, none is made for a while."""
+
+    misses: int = 0
+    until_ms: int = 0
+
+
+class LastTurn(msgspec.Struct, array_like=True, frozen=True):
+    """What shaped the newest stored turn's prompt, besides the messages."""
+
+    key_id: str = ""
+    model: str = ""
+    overrides: Json = {}
+    max_output: int | None = None
+    other_tokens: int = 0
+
+
+class Quoted(msgspec.Struct, array_like=True, frozen=True):
+    """What recall chose for a question that a tool loop is still serving. It holds no text."""
+
+    question: str  # a hash
+    messages: list[tuple[str, int, str]]  # a handle, a position and the opening of a digest
+
+
 class SavedResponse(msgspec.Struct):
     """A response without its input and output, which are records of its conversation."""
 
@@ -86,6 +110,13 @@ class Conversation(msgspec.Struct, kw_only=True):
     replaced: int = 0
     widest: int = 0  # the bytes of its largest record; 0 if that is not known
     lasting: list[int] = []  # the positions of messages that outlive the cut
+    margin_nano_usd: int = 0
+    last_turn: LastTurn = LastTurn()
+    summary_problem: str = ""  # why the last call for a summary gave none
+    quoted: Quoted | None = None
+    memories: list[str] | None = None  # the ids of those that its prompts hold
+    remembered: int = 0  # how many of its messages have been read for memories
+    memory_pause: MemoryPause = MemoryPause()
 
     def is_open_to(self, user: str) -> bool:
         """Once bound to an end user, it is closed to requests that name another."""

@@ -1,12 +1,13 @@
-"""A conversation as one line of an export."""
+"""The lines of an export: a conversation, or an end user's memories."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from gateway.core.conversation import Cut, Kind, SavedResponse, Status, Summary
 from gateway.core.jsontext import Json
+from gateway.core.memories import MAX_MEMORIES, MAX_WITHDRAWN, Hash, Memory
 from gateway.core.messages import Api, Role
 from gateway.core.settings import Count
 
@@ -34,6 +35,8 @@ class ExportedMessage(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=
     # Added since
     earlier: tuple[Count, ...] = ()  # the copies that it revised, by position in `replaced`
     charge_nano_usd: Amount | None = None  # if it is not the cost
+    prompt_tokens: Count = 0
+    cached_tokens: Count = 0
 
 
 class ExportedResponse(msgspec.Struct, forbid_unknown_fields=True):
@@ -60,3 +63,14 @@ class Exported(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     messages: list[ExportedMessage]
     replaced: list[ExportedMessage] = []
     responses: dict[str, ExportedResponse] = {}
+    # Added since, and written only where they say something
+    remembered: Count | UnsetType = UNSET  # how many messages have been read for memories
+    charge_nano_usd: Amount | UnsetType = UNSET  # if it is not the cost
+
+
+class ExportedMemories(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    object: Literal["memories"] = "memories"
+    format: int = EXPORT_FORMAT
+    user: str
+    memories: Annotated[tuple[Memory, ...], Meta(max_length=MAX_MEMORIES)]
+    withdrawn: Annotated[tuple[Hash, ...], Meta(max_length=MAX_WITHDRAWN)] = ()

@@ -23,7 +23,7 @@ class Bounds:
     max_tokens: int = UNLIMITED
     max_messages: int = UNLIMITED
     summary_share: int = 0
-    recall_share: int = 0
+    recall_share: int = 0  # for memories too
     low_water: float = 1.0
 
 

@@ -34,6 +34,8 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     media: tuple[Reference, ...] = ()  # where `message` is abridged, for as long as it is
     earlier: tuple[int, ...] = ()  # the copies that it revised, by position among the replaced
     margin_nano_usd: int = 0  # what the tenant was charged on top of the cost
+    prompt_tokens: int = 0  # of the call whose cost it has
+    cached_tokens: int = 0
 
     @property
     def silent(self) -> bool:

@@ -25,7 +25,8 @@ def bounds_for(history: History, window: int | None, reply: int, fixed: int) -> 
     limit = max(0, min(max_tokens, usable))
     summary = min(_MAX_SUMMARY_TOKENS, int(limit * history.summary_share))
     summary = summary if history.strategy == "summary" else 0
-    recall = min(history.recall_tokens, limit - summary if limit == max_tokens else limit // 2)
+    brought_back = history.recall_tokens + history.memory_tokens
+    recall = min(brought_back, limit - summary if limit == max_tokens else limit // 2)
     room = usable - fixed if window else UNLIMITED
     bounds = Bounds(room, max_tokens, max_messages, summary, recall, history.low_water)
     return bounds, Cut(0, history.strategy, limit - summary - recall, max_messages)

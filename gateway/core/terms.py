@@ -37,6 +37,18 @@ _IRREGULAR = """become became, begin began begun, break broke broken, bring brou
     write wrote written, child children, foot feet, man men, mouse mice, person people,
     tooth teeth, wife wives, woman women"""
 _BASE_FORMS = {form: forms[0] for forms in map(str.split, _IRREGULAR.split(",")) for form in forms}
+# Greetings, thanks and assent. A message of nothing else asks for nothing.
+_PLEASANTRY = re.compile(
+    r"""\b(?:ah|ahead|all|alright|amazing|appreciated?|awesome|brilliant|bye|cheers|continue|cool
+    |evening|excellent|fine|go|good|goodbye|got|great|ha|haha\w*|hello|help|helpful|helps|hey|hi|hmm+
+    |just|later|lol|lot|lovely|makes|many|morning|much|nice|night|no|nope|noted|now|oh|ok|okay|perfect
+    |please|really|right|see|sense|sorry|sounds|sure|thank|thanks|then|there|thx|understood|very|well
+    |wonderful|works|wow|yeah|yep|yes
+    |고마\w+|고맙\w+|감사(?:합\w+|해\w*|드\w+)?|알겠\w+|알았\w+|안녕\w*|좋아요?|좋네요?|좋습니다|그래요?|정말
+    |너무|아니요?|[네넵예응]+|[\u1100-\u1112]+|ありがとう\w{0,6}|こんにちは|はい|了解|谢谢你?|好的|你好)\b""",
+    re.VERBOSE,
+)
+_TERMS_A_WORD = 3  # roughly, in the scripts that are matched by pairs
 
 
 def terms_of(text: str) -> Counter[str]:
@@ -52,7 +64,20 @@ def terms_of(text: str) -> Counter[str]:
         elif word not in _STOP_WORDS:
             words.append(_BASE_FORMS.get(word, word))
     terms += Stemmer.Stemmer("english", 0).stemWords(words)
-    return Counter({_hashed(term): count for term, count in Counter(terms).items()})
+    return Counter({hashed(term): count for term, count in Counter(terms).items()})
+
+
+def is_pleasantry(text: str) -> bool:
+    if len(text) > 200:
+        return False
+    rest, found = _PLEASANTRY.subn(" ", unicodedata.normalize("NFKC", text).casefold())
+    return not terms_of(rest) if found else not _RUNS.search(rest)
+
+
+def breadth_of(text: str) -> float:
+    """About how many different things it speaks of, whatever its script."""
+    paired = len(terms_of(" ".join(re.findall(f"[{_HANGUL}{_UNSPACED}]+", text))))
+    return len(terms_of(text)) - paired + paired / _TERMS_A_WORD
 
 
 def _openings(word: str) -> list[str]:
@@ -70,5 +95,5 @@ def _pairs(run: str) -> list[str]:
     return [run[index : index + 2] for index in range(len(run) - 1)]
 
 
-def _hashed(term: str) -> str:
+def hashed(term: str) -> str:
     return blake2b(term.encode(), digest_size=6).hexdigest()

@@ -1,14 +1,29 @@
 """The values that a turn's steps hand to each other."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from gateway.core.conversation import Cut
+from gateway.core.conversation import Conversation, Cut, Quoted
 from gateway.core.counting import CountText
+from gateway.core.memories import Memory
 from gateway.core.messages import Record
+from gateway.core.recall import Place
 from gateway.core.request import ModelRequest
 from gateway.core.settings import History
 from gateway.core.tenants import Caller
+
+RecallReason = Literal[
+    "recalled", "off", "nothing_behind_cut", "no_question", "asks_nothing", "no_match", "no_room"
+]
+
+
+class Embedded(NamedTuple):
+    space: str  # only vectors of the same space can be compared
+    vectors: list[list[float]]
+
+
+Embed = Callable[[str, Conversation], Awaitable[Embedded | None]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +39,27 @@ class Turn:
     pinned: list[Record]
     incoming: list[Record]  # the rest. Only those that turn out to be new are counted
     other_tokens: int  # what the provider reads besides messages, such as tool definitions
+    embed: Embed | None = None  # a question, for recall by meaning
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled:
+    reason: RecallReason = "off"
+    text: str = ""
+    records: dict[Place, Record] = field(default_factory=dict)
+    by_meaning: bool = False
+    quoted: Quoted | None = None  # for the later calls of a tool loop
+
+
+@dataclass(frozen=True, slots=True)
+class Remembered:
+    """The memories in a prompt."""
+
+    text: str = ""
+    tokens: int = 0
+    memories: tuple[Memory, ...] = ()
+    ids: list[str] | None = None  # those that the conversation holds until its cut jumps
+    waiting: int = 0  # the user's others
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +68,7 @@ class Draft:
 
     pinned: list[Record]
     records: list[Record]
-    summary: str = ""
+    summary: str = ""  # with any memories: what is added to the system message
     quotation: str = ""  # recalled text, for the newest user message
     is_as_sent: bool = False  # the request's own messages, all of them and no others
     conversation: str = ""  # set if a later turn is expected to repeat this prompt's opening
@@ -51,6 +87,9 @@ class Prompt:
     can_shrink: bool = False
     cut: Cut | None = None  # None on a fallback, which never moves the stored cut
     summary_share: int = 0
+    has_jumped: bool = False  # the cut has, on this turn
+    recalled: Recalled = field(default_factory=Recalled)
+    remembered: Remembered = field(default_factory=Remembered)
 
 
 class Overflow(NamedTuple):

@@ -19,7 +19,7 @@ from gateway.store.conversations import new_conversation_id
 from gateway.store.store import Store
 from gateway.store.turns import Loaded, Seen
 
-_TITLED_BY = 16  # the first question is among this many messages
+TITLED_BY = 16  # the first question is among this many messages
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,10 +78,9 @@ async def unnamed_thread(store: Store, turn: Turn, lineage: Lineage, loaded: Loa
         raise _no_previous_response(turn)
     # The request resent a reply that the gateway served but did not store.
     records = list(turn.incoming)
-    records[at - 1] = msgspec.structs.replace(
-        records[at - 1], origin=seen.origin, cost_nano_usd=seen.cost_nano_usd
-    )
-    spent = {"total_tokens": seen.total_tokens, "cost_nano_usd": seen.cost_nano_usd}
+    money = {"cost_nano_usd": seen.cost_nano_usd, "margin_nano_usd": seen.margin_nano_usd}
+    records[at - 1] = msgspec.structs.replace(records[at - 1], origin=seen.origin, **money)
+    spent = {"total_tokens": seen.total_tokens} | money
     return replace(continued(_new_conversation(), pinned, [], records), fields=spent)
 
 
@@ -114,7 +113,7 @@ async def _fork(
     if 0 < parent.summarised <= at:
         conversation.summary, conversation.summarised = parent.summary, parent.summarised
         fields |= {"summary": parent.summary, "summarised": parent.summarised}
-    opening = await store.conversations.records(turn.caller.tenant, parent, 0, min(at, _TITLED_BY))
+    opening = await store.conversations.records(turn.caller.tenant, parent, 0, min(at, TITLED_BY))
     if title := title_of(opening):
         fields["title"] = title
     start = at - len(tail)

@@ -1,4 +1,4 @@
-"""Builds a turn's prompt: pinned messages, summary, kept turns, recalled text, the current turn."""
+"""Builds a turn's prompt: pinned text, memories, summary, kept turns, recalled text, this turn."""
 
 import msgspec
 
@@ -8,8 +8,8 @@ from gateway.core.fit import UNLIMITED, Bounds, Fit, fit, is_enough, turn_starts
 from gateway.core.messages import Record
 from gateway.core.policy import bounds_for, is_raised, reply_reserve
 from gateway.core.turn import Draft, Overflow, Prompt, Turn
-from gateway.formats.records import text_in
 from gateway.history.lasting import lasting_records
+from gateway.history.memories import memories_for, remembered_user
 from gateway.history.recall import recall
 from gateway.history.thread import Thread, reach_back
 from gateway.store.store import Store
@@ -22,7 +22,7 @@ async def build_prompt(
     store: Store, turn: Turn, thread: Thread, route: Route, overflow: Overflow | None
 ) -> Prompt:
     pinned = sum(record.tokens for record in thread.pinned)
-    fixed = pinned + turn.other_tokens
+    fixed, is_fallback = pinned + turn.other_tokens, route.name != turn.request.model
     thread, fitted, bounds, cut = await _fit(store, turn, thread, route, fixed, overflow)
     lasting = await _lasting(store, turn, thread, route, fitted)
     reserved = 0
@@ -39,20 +39,20 @@ async def build_prompt(
     current = fitted.current_tokens
     first = thread.start + fitted.first
     summary = thread.summary.tokens if fitted.with_summary and first else 0
-    quotation = ""
-    questions = (record for record in reversed(sent) if record.role == "user" and record.message)
-    if fitted.recall_tokens and (question := next(questions, None)):
-        quotation = await recall(
-            store, turn, thread, text_in(question), first, fitted.recall_tokens
-        )
-    recalled = turn.count(quotation) if quotation else 0
-    history = summary + recalled + fitted.kept_tokens
+    has_jumped = cut.position != _stored_cut(turn, thread).position and not is_fallback
+    room = min(turn.settings.memory_tokens, fitted.recall_tokens)
+    remembered = await memories_for(store, turn, thread, room, has_jumped=has_jumped)
+    room = min(turn.settings.recall_tokens, fitted.recall_tokens - remembered.tokens)
+    recalled = await recall(store, turn, thread, first, room)
+    quoted = turn.count(recalled.text) if recalled.text else 0
+    history = remembered.tokens + summary + quoted + fitted.kept_tokens
+    stable = [remembered.text, SUMMARY_HEADING + thread.summary.text if summary else ""]
     dropped = first + len(rounds)
     draft = Draft(
         thread.pinned,
         await store.conversations.whole(turn.caller.tenant, thread.home, lasting + sent),
-        summary=SUMMARY_HEADING + thread.summary.text if summary else "",
-        quotation=quotation,
+        summary="\n\n".join(filter(None, stable)),
+        quotation=recalled.text,
         is_as_sent=thread.is_whole and len(sent) == len(records),
         conversation=thread.conversation.id if _will_repeat(turn, thread, cut) else "",
     )
@@ -61,8 +61,9 @@ async def build_prompt(
         tokens=fixed + history + current,
         parts={
             "pinned": pinned,
+            **({"memories": remembered.tokens} if turn.settings.memory_tokens else {}),
             "summary": summary,
-            "recalled": recalled,
+            "recalled": quoted,
             "kept": fitted.kept_tokens,
             "current": current,
         },
@@ -72,9 +73,18 @@ async def build_prompt(
         new_tokens=sum(record.tokens for record in records[-len(thread.asked) - 1 :]),
         first=first,
         can_shrink=len(sent) > 1 or history > 0,
-        cut=None if route.name != turn.request.model or thread.is_whole else cut,
+        cut=None if is_fallback or thread.is_whole else cut,
         summary_share=bounds.summary_share,
+        has_jumped=has_jumped,
+        recalled=recalled,
+        remembered=remembered,
     )
+
+
+def _stored_cut(turn: Turn, thread: Thread) -> Cut:
+    known = thread.conversation
+    is_aside = turn.settings != turn.caller.history
+    return known.side_cut if is_aside and known.side_cut.strategy else known.cut
 
 
 def _will_repeat(turn: Turn, thread: Thread, cut: Cut) -> bool:
@@ -98,13 +108,14 @@ async def _fit(
     settings, is_fallback = turn.settings, route.name != turn.request.model
     window, asked = route.context_window, route.reply_room(turn.request.max_output)
     reserve = asked or reply_reserve(window)
+    if settings.memory_tokens and not remembered_user(turn, thread):
+        settings = msgspec.structs.replace(settings, memory_tokens=0)
     if thread.is_whole:
         settings = msgspec.structs.replace(settings, strategy="none", low_water=1.0)
-        if not window or fixed + thread.total_tokens + settings.recall_tokens < window:
+        added = settings.recall_tokens + settings.memory_tokens
+        if not window or fixed + thread.total_tokens + added < window:
             reserve = asked or 1
-    stored = thread.conversation.cut
-    if settings != turn.caller.history and thread.conversation.side_cut.strategy:
-        stored = thread.conversation.side_cut
+    stored = _stored_cut(turn, thread)
     while True:
         bounds, limits = bounds_for(settings, window, reserve, fixed)
         if overflow:

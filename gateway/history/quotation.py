@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter
+from typing import NamedTuple
 
 from gateway.core.counting import PER_MESSAGE, CountText, clip
+from gateway.core.dates import day_of, terms_of_day
 from gateway.core.messages import Record
 from gateway.core.recall import POSTING, Place
 from gateway.core.terms import MAX_INDEXED_CHARACTERS, terms_of
@@ -22,11 +23,19 @@ _CLOSING = "</recalled>\n\n"
 _SENTENCE_END = re.compile(r"(?<=[.!?\n。！？])")
 
 
+class _Line(NamedTuple):
+    at_ms: int
+    place: Place
+    day: str
+    text: str
+
+
 def postings_of(records: Iterable[Record], start: int) -> dict[str, bytes]:
     postings: defaultdict[str, bytearray] = defaultdict(bytearray)
     for position, record in enumerate(records, start):
         terms = terms_of(readable(record))
         length = min(255, terms.total())
+        terms.update(terms_of_day(day_of(record.at_ms)) if terms else ())
         for term, count in terms.items():
             postings[term] += POSTING.pack(position, min(255, count), length)
     return {term: bytes(packed) for term, packed in postings.items()}
@@ -35,14 +44,18 @@ def postings_of(records: Iterable[Record], start: int) -> dict[str, bytes]:
 def best_first(
     scores: dict[Place, float], records: dict[Place, Record], query: list[str]
 ) -> list[tuple[Place, Record]]:
-    """A question that names a speaker is mostly answered by what that speaker said."""
+    return [(place, records[place]) for place in with_speakers(scores, records, query)]
+
+
+def with_speakers(
+    scores: dict[Place, float], records: dict[Place, Record], query: list[str]
+) -> dict[Place, float]:
+    """Best first. A question that names a speaker is mostly answered by what that speaker said."""
     asked = set(query)
     speakers = {place: _speaker(records[place]) for place in scores if place in records}
     named = {name for name in set(speakers.values()) if _is_named(name, asked)}
-    places = sorted(
-        speakers, key=lambda p: -scores[p] * (_NAMED_SPEAKER if speakers[p] in named else 1)
-    )
-    return [(place, records[place]) for place in places]
+    raised = {p: scores[p] * (_NAMED_SPEAKER if speakers[p] in named else 1) for p in speakers}
+    return dict(sorted(raised.items(), key=lambda entry: -entry[1]))
 
 
 def _speaker(record: Record) -> str:
@@ -64,8 +77,14 @@ def _is_named(speaker: str, asked: set[str]) -> bool:
 def quote(
     ranked: list[tuple[Place, Record]], query: list[str], tokens: int, count: CountText
 ) -> str:
-    """The best of `ranked` that fit in `tokens`, in the order in which they were said."""
-    chosen: list[tuple[int, Place, str, str]] = []
+    return quoted(ranked, query, tokens, count)[0]
+
+
+def quoted(
+    ranked: list[tuple[Place, Record]], query: list[str], tokens: int, count: CountText
+) -> tuple[str, list[Place]]:
+    """The best of `ranked` that fit in `tokens`, in the order they were said, and their places."""
+    chosen: list[_Line] = []
     days: set[str] = set()
     left, excerpts = tokens - count(_OPENING + _CLOSING), 0
     for place, record in ranked:
@@ -74,32 +93,35 @@ def quote(
             if left <= tokens // 3 or excerpts == _MOST_EXCERPTS:
                 continue
             excerpts += 1
-            text = _excerpt(text, query, min(left, tokens // 2) - 20, count)
+            text = _excerpt(text, query, min(left, tokens // 2) - 20, count, is_best=not chosen)
         elif record.tokens > left + PER_MESSAGE + 1:
             continue
         speaker = f"{record.role} ({name})" if (name := _name(record)) else record.role
         # Quoted text must not be able to close the quotation.
         line = _CLOSING_TAG.sub(r"<\\", f"{speaker}: {text}\n")
-        day = f"[{datetime.fromtimestamp(record.at_ms / 1000, UTC):%Y-%m-%d}]\n"
+        day = f"[{day_of(record.at_ms)}]\n"
         size = count(line) + (0 if day in days else count(day))
         if text and size <= left:
-            chosen.append((record.at_ms, place, day, line))
+            chosen.append(_Line(record.at_ms, place, day, line))
             days.add(day)
             left -= size
     # Joined text can count a little higher than its lines did.
     while chosen and count(quotation := _framed(chosen)) > tokens:
         chosen.pop()
-    return quotation if chosen else ""
+    return quotation if chosen else "", [line.place for line in chosen]
 
 
-def _framed(chosen: list[tuple[int, Place, str, str]]) -> str:
-    days = groupby(sorted(chosen), key=itemgetter(2))
-    body = "".join(day + "".join(entry[3] for entry in entries) for day, entries in days)
+def _framed(chosen: list[_Line]) -> str:
+    days = groupby(sorted(chosen), key=attrgetter("day"))
+    body = "".join(day + "".join(line.text for line in lines) for day, lines in days)
     return _OPENING + body + _CLOSING
 
 
-def _excerpt(text: str, query: list[str], tokens: int, count: CountText) -> str:
-    """A long message from just before its best-matching sentence."""
+def _excerpt(text: str, query: list[str], tokens: int, count: CountText, *, is_best: bool) -> str:
+    """A long message from just before its best-matching sentence.
+
+    If it shares no word, only the best match is worth so many tokens: it was found by its meaning.
+    """
     sentences = _SENTENCE_END.split(text[:MAX_INDEXED_CHARACTERS])
     asked = set(query)
     overlaps = [len(asked & terms_of(sentence).keys()) for sentence in sentences]
@@ -107,4 +129,4 @@ def _excerpt(text: str, query: list[str], tokens: int, count: CountText) -> str:
     if best and count(sentences[best - 1]) < tokens // 4:
         best -= 1
     passage = clip("".join(sentences[best:]), tokens, count).strip()
-    return f"… {passage} …" if max(overlaps) and passage else ""
+    return f"… {passage} …" if (max(overlaps) or is_best) and passage else ""

@@ -96,6 +96,8 @@ def _revised(sent: Record, olds: list[Record], earlier: tuple[int, ...]) -> Reco
         at_ms=made.at_ms,
         cost_nano_usd=sum(old.cost_nano_usd for old in olds),
         margin_nano_usd=sum(old.margin_nano_usd for old in olds),
+        prompt_tokens=sum(old.prompt_tokens for old in olds),
+        cached_tokens=sum(old.cached_tokens for old in olds),
         request_id=made.request_id,
         model=made.model,
         incomplete=made.incomplete,

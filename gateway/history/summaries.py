@@ -50,13 +50,16 @@ class Fold(NoHistory):
         replies = result.reply.messages()[:1] if result.outcome == "ok" else []
         text = "".join(text_in(record_of(reply, self.turn.request.endpoint)) for reply in replies)
         if text := clip(text.strip(), self.piece.summary_tokens, count):
-            summary = Summary(text, count(SUMMARY_HEADING + text) + PER_MESSAGE + 1)
-            value = msgspec.json.encode(summary).decode()
+            value = msgspec.json.encode(summary_of(text, count)).decode()
             write = SummaryWrite(known.edits, known.summarised, self.piece.stop, value)
         elif result.outcome == "ok":
             pause = msgspec.json.encode(_pause_after_miss(known)).decode()
             write = SummaryWrite(known.edits, known.summarised, self.piece.stop, "", pause)
         return Change(handle_of(known.id), known.created_us, self.loaded_us, summary=write)
+
+
+def summary_of(text: str, count: CountText) -> Summary:
+    return Summary(text, count(SUMMARY_HEADING + text) + PER_MESSAGE + 1)
 
 
 def _pause_after_miss(known: Conversation) -> SummaryPause:

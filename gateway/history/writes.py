@@ -4,13 +4,13 @@ import msgspec
 
 from gateway.billing.call import Call
 from gateway.billing.charge import Charge
-from gateway.core.conversation import Kind, SavedResponse, SummaryOrder, handle_of
+from gateway.core.conversation import Kind, LastTurn, SavedResponse, SummaryOrder, handle_of
 from gateway.core.jsontext import Json, encode
 from gateway.core.messages import Record, chain
 from gateway.core.policy import HOUR_MS, lifetime_ms
 from gateway.core.settings import History
 from gateway.core.turn import Turn
-from gateway.formats.records import outlives_cut, record_of, title_of
+from gateway.formats.records import calls_in, outlives_cut, record_of, title_of
 from gateway.formats.table import FORMATS
 from gateway.history.lasting import MOST_LASTING
 from gateway.history.lineage import Lineage, exchange_hash
@@ -42,6 +42,7 @@ async def change_by(
     records = [*thread.revision.carried, *thread.asked, *replies]
     write = turn_write(thread, kind, call.payer.user, call.turn.caller.history, records)
     _add_cut(write, call, thread)
+    _add_notes(write, call, thread, replies)
     if keeps_reply and request.store:
         _add_response(write, call.turn, result.reply.document, thread, len(replies))
     parent = handle_of(lineage.parent) if thread.parent else ""
@@ -59,6 +60,7 @@ async def _reply_records(call: Call, result: Result, charge: Charge) -> list[Rec
         record.request_id, record.incomplete = turn.request.request_id, result.outcome != "ok"
     for record in replies[-1:]:
         record.cost_nano_usd, record.margin_nano_usd = charge.cost or 0, charge.margin
+        record.prompt_tokens, record.cached_tokens = charge.usage.prompt, charge.usage.cached
     return replies
 
 
@@ -97,9 +99,34 @@ def turn_write(
         write.fields += encode_fields(lasting=lasting[-MOST_LASTING:])
     if thread.parent:
         write.inherited, write.parent_rewinds = thread.keep, thread.parent.rewinds
-    if settings.recall_tokens or (thread.is_rewinding and conversation.indexed):
+    write.jobs += recall_jobs(settings, conversation.id)
+    if thread.is_rewinding and conversation.indexed and not write.jobs:
         write.jobs.append(f"index {handle_of(conversation.id)}")
+    if settings.memory_tokens and user and records:
+        write.jobs.append(f"idle {handle_of(conversation.id)} {settings.memory_idle_s}")
     return write
+
+
+def recall_jobs(settings: History, conversation_id: str) -> list[str]:
+    kinds = ["index", "embed"] if settings.recall_model else ["index"]
+    return [f"{kind} {handle_of(conversation_id)}" for kind in kinds if settings.recall_tokens]
+
+
+def _add_notes(write: TurnWrite, call: Call, thread: Thread, replies: list[Record]) -> None:
+    """What later turns, jobs and previews need to know of this turn. Mostly nothing has changed."""
+    turn, prompt, known = call.turn, call.prompt, thread.conversation
+    request, key_id = turn.request, turn.caller.key.id
+    last = LastTurn(key_id, request.model, request.overrides, request.max_output, turn.other_tokens)
+    notes: Json = {"last_turn": last, "memories": prompt.remembered.ids}
+    if prompt.recalled.quoted and any(map(calls_in, replies)):
+        notes["quoted"] = prompt.recalled.quoted
+    if thread.parent and turn.settings.memory_tokens:
+        notes["remembered"] = thread.keep  # its copies are read in the parent
+    write.fields += encode_fields(**{n: v for n, v in notes.items() if v != getattr(known, n)})
+    # A call reads up to the newest message, so a cut that moves on every turn needs one seldom.
+    midway = (prompt.first + thread.start + len(thread.records)) // 2
+    if prompt.remembered.ids is not None and prompt.has_jumped and midway > known.remembered:
+        write.jobs.append(f"memory {handle_of(known.id)}")
 
 
 def _add_cut(write: TurnWrite, call: Call, thread: Thread) -> None:
@@ -142,7 +169,7 @@ def _seen_write(
     if thread.is_kept:
         seen = Seen(thread.conversation.id, origin, 0, 0)
     else:
-        seen = Seen("", origin, usage.prompt + usage.completion, charge.cost or 0)
+        seen = Seen("", origin, usage.prompt + usage.completion, charge.cost or 0, charge.margin)
         ttl_ms = min(ttl_ms, HOUR_MS)
     value = msgspec.json.encode(seen).decode()
     return SeenWrite(exchange_hash(head, turn.request.user), value, ttl_ms)

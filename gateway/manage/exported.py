@@ -12,6 +12,7 @@ from gateway.core.exported import (
     EXPORT_FORMAT,
     MAX_LINE_VALUES,
     Exported,
+    ExportedMemories,
     ExportedMessage,
     ExportedResponse,
 )
@@ -65,17 +66,33 @@ class Line:
             yield convert(values, dict[str, ExportedResponse], "responses")
 
 
+def memories_in(raw: bytes) -> ExportedMemories | None:
+    """None if the line holds something else. Only a conversation has `messages`."""
+    try:
+        fields = msgspec.json.decode(raw, type=dict[str, Raw])
+    except (ValueError, RecursionError):
+        return None
+    if "memories" not in fields or "messages" in fields:
+        return None
+    line = convert(parse_body(raw), ExportedMemories)
+    _check_format(line.format)
+    checked_id(line.user, "user")
+    return line
+
+
 def check_exported(exported: Exported) -> None:
     _check_fields(exported, len(exported.messages))
     _check_messages(exported.messages, "messages")
     _check_messages(exported.replaced, "replaced")
 
 
+def _check_format(number: int) -> None:
+    if number > EXPORT_FORMAT:
+        raise invalid("format", f"{number} is newer than this gateway reads. Upgrade Turnkeep.")
+
+
 def _check_fields(exported: Exported, length: int) -> None:
-    if exported.format > EXPORT_FORMAT:
-        raise invalid(
-            "format", f"{exported.format} is newer than this gateway reads. Upgrade Turnkeep."
-        )
+    _check_format(exported.format)
     checked_id(exported.id, "id")
     if exported.user:
         checked_id(exported.user, "user")

@@ -14,6 +14,7 @@ from gateway.core.policy import lifetime_ms
 from gateway.core.tenants import Caller
 from gateway.formats.records import outlives_cut, record_of, title_of
 from gateway.history.lasting import MOST_LASTING
+from gateway.history.writes import recall_jobs
 from gateway.manage.exported import Line
 from gateway.store.pages import DAMAGED, ConversationChanged, Part
 from gateway.store.staging import Staging
@@ -28,10 +29,11 @@ IMPORTED = "import"  # the origin of a reply that some other program got
 _SAME_FIELDS = [
     name
     for name in Exported.__struct_fields__[1:]
-    if name not in ("pinned", "messages", "replaced", "responses")
+    if name not in ("pinned", "messages", "replaced", "responses", "remembered", "charge_nano_usd")
 ]
 _SAME_MESSAGE_FIELDS = (
     "at_ms", "cost_nano_usd", "origin", "request_id", "model", "incomplete", "earlier",
+    "prompt_tokens", "cached_tokens",
 )  # fmt: skip
 
 _RECORD_FIELDS = 11
@@ -85,7 +87,11 @@ async def _chunks(store: Store, tenant: str, conversation: Conversation) -> Asyn
     yield b',"responses":{'
     for number, id_ in enumerate(sorted(responses)):
         yield b"%s%s:%s" % (b"," if number else b"", _encode(id_), responses[id_])
-    yield b"}}\n"
+    charge = (
+        conversation.margin_nano_usd and conversation.cost_nano_usd + conversation.margin_nano_usd
+    )
+    added = {b"remembered": conversation.remembered, b"charge_nano_usd": charge}
+    yield b"}%s}\n" % b"".join(b',"%s":%d' % pair for pair in added.items() if pair[1])
 
 
 def _exported_response(position: int, saved: SavedResponse) -> bytes:
@@ -109,7 +115,11 @@ async def import_line(services: Services, caller: Caller, line: Line, replace: b
     """False if the id is taken and is not to be replaced. Spend is not booked again."""
     store, tenant, settings = services.store, caller.tenant, caller.history
     conversation = Conversation(**{name: getattr(line.fields, name) for name in _SAME_FIELDS})
-    jobs = [f"index {handle_of(conversation.id)}"] if settings.recall_tokens else []
+    if (charge := line.fields.charge_nano_usd) is not msgspec.UNSET:
+        conversation.margin_nano_usd = charge - conversation.cost_nano_usd
+    jobs = recall_jobs(settings, conversation.id)
+    if replace and (old := (await store.conversations.read(tenant, handle_of(conversation.id)))[1]):
+        conversation.edits = old.edits + 1  # so that memories' sources are looked for again
     fallback_ms = lifetime_ms(settings, "responses")
     ttl_ms = lifetime_ms(settings, conversation.kind) or (
         fallback_ms if conversation.kind != "named" else 0
@@ -163,6 +173,7 @@ async def _stage(services: Services, line: Line, known: Conversation, staging: S
     known.cut = msgspec.structs.replace(known.cut, position=max(0, known.cut.position - moved))
     known.lasting = known.lasting[-MOST_LASTING:]
     known.summarised = max(0, known.summarised - moved)
+    known.remembered = max(0, min(staging.length, (line.fields.remembered or 0) - moved))
     known.created_us = known.created_us or now_us
     known.updated_us = known.updated_us or max(known.created_us, newest_us)
 

@@ -5,10 +5,10 @@ from typing import Generic, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from gateway.billing.figures import money_fields
 from gateway.core.conversation import Conversation, Kind, Status
 from gateway.core.jsontext import Json
 from gateway.core.messages import Api, Record, Role
-from gateway.core.money import to_usd
 from gateway.core.tenants import Caller
 from gateway.formats.records import readable
 
@@ -34,6 +34,10 @@ class Deleted(msgspec.Struct):
 class Priced(msgspec.Struct, kw_only=True):
     cost_usd: str | UnsetType = UNSET
     cost_nano_usd: int | UnsetType = UNSET
+    charge_usd: str | UnsetType = UNSET
+    charge_nano_usd: int | UnsetType = UNSET
+    margin_usd: str | UnsetType = UNSET
+    margin_nano_usd: int | UnsetType = UNSET
 
 
 class ConversationView(Priced):
@@ -68,6 +72,8 @@ class MessageView(Priced):
     status: Literal["completed", "incomplete"]
     model: str | None
     request_id: str | None
+    prompt_tokens: int | None  # of the call that wrote it, on the message that has its cost
+    cached_tokens: int | None
     object: Literal["conversation.message"] = "conversation.message"
 
 
@@ -95,7 +101,7 @@ def conversation_view(caller: Caller, conversation: Conversation) -> Conversatio
         cut=conversation.cut.position,
         summarised=conversation.summarised,
         pinned=[record.message for record in conversation.pinned],
-        **_cost(caller, conversation.cost_nano_usd),
+        **money_fields(caller, conversation.cost_nano_usd, conversation.margin_nano_usd),
     )
 
 
@@ -112,9 +118,7 @@ def message_view(caller: Caller, record: Record, position: int, id_: str) -> Mes
         status="incomplete" if record.incomplete else "completed",
         model=record.model or None,
         request_id=record.request_id or None,
-        **_cost(caller, record.cost_nano_usd),
+        prompt_tokens=record.prompt_tokens or None,
+        cached_tokens=record.cached_tokens if record.prompt_tokens else None,
+        **money_fields(caller, record.cost_nano_usd, record.margin_nano_usd),
     )
-
-
-def _cost(caller: Caller, nano: int) -> Json:
-    return {"cost_usd": to_usd(nano), "cost_nano_usd": nano} if caller.settings.show_cost else {}

@@ -13,6 +13,7 @@ Placed = tuple[int, SavedResponse]  # with the position at which its turn's reco
 
 _JSON_FIELDS = (
     "metadata", "pinned", "cut", "side_cut", "summary", "summary_order", "summary_pause", "lasting",
+    "last_turn", "quoted", "memories", "memory_pause",
 )  # fmt: skip
 _WORTH_SHARING = 256  # bytes
 _records = msgspec.json.Decoder(list[Record])

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from gateway.core.conversation import Conversation, Status, handle_of
+from gateway.core.dates import day_of, terms_of_day
 from gateway.core.errors import invalid
 from gateway.core.messages import Record
 from gateway.core.terms import terms_of
@@ -160,6 +161,7 @@ class Conversations:
         if not await self._link.run("delete_item", tenant, *place, encode_record(blank), *traces):
             raise ConversationChanged
         terms = list(terms_of(readable(record))) if part == "messages" else []
+        terms += terms_of_day(day_of(record.at_ms)) if part == "messages" else ()
         while page := terms[:PAGE_ENTRIES]:
             del terms[: await self._link.run("index_remove", tenant, handle, position, *page)]
 

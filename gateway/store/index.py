@@ -1,6 +1,7 @@
 """The recall index: for each conversation, a hash from terms to the messages that hold them."""
 
 from itertools import chain
+from typing import NamedTuple
 
 from gateway.core.conversation import Conversation, handle_of
 from gateway.core.messages import Record
@@ -10,6 +11,12 @@ from gateway.store.link import Argument, Link
 from gateway.store.pages import PAGE_ENTRIES
 
 _MOST_PAGES = 8
+
+
+class Found(NamedTuple):
+    ends: dict[str, int]  # how far each conversation searched is indexed, the newest first
+    postings: Postings
+    too_common: set[str]  # terms whose postings were not read
 
 
 class Index:
@@ -35,17 +42,15 @@ class Index:
             if done is None or (start := start + 2 * done) == len(flat):
                 return
 
-    async def search(
-        self, tenant: str, handle: str, user: str, terms: list[str]
-    ) -> tuple[dict[str, int], Postings]:
-        """How far each conversation searched is indexed, and the postings found in them."""
-        searched, found = await self._link.run(
+    async def search(self, tenant: str, handle: str, user: str, terms: list[str]) -> Found:
+        searched, found, unread = await self._link.run(
             "index_search", tenant, handle, user_handle(user), *terms
         )
         postings: Postings = {}
         for term, conversation, packed in found:
             postings.setdefault(term.decode(), {})[conversation.decode()] = packed
-        return {conversation.decode(): indexed for conversation, indexed in searched}, postings
+        ends = {conversation.decode(): indexed for conversation, indexed in searched}
+        return Found(ends, postings, {term.decode() for term in unread})
 
     async def pick(self, tenant: str, places: list[Place]) -> dict[Place, Record]:
         """The first of them, if they are too large to read all."""

@@ -40,6 +40,8 @@ NAMES = {
     "item_ids": "gw:data:{%s}:c:%s:item-ids",
     "responses": "gw:data:{%s}:c:%s:responses",
     "media": "gw:data:{%s}:c:%s:media",
+    "memories": "gw:data:{%s}:memories:%s",  # an end user's
+    "remembered": "gw:data:{%s}:remembered",  # the end users who have any
     "attempt": "gw:data:{%s}:attempt:%s",  # a conversation's latest, or an Idempotency-Key's
     "owned": "gw:data:{%s}:owned:%s:%s",  # expiring keys that go when their owner is erased
     "dropping": "gw:data:{%s}:dropping",  # `owned` sets whose keys are still being removed
@@ -63,7 +65,7 @@ NAMES = {
     "archive_writer": "gw:archive:{%s}:writer",
     "changed": "gw:archive:{%s}:changed",  # conversations that SQL is behind on
     "unsaved": "gw:archive:{%s}:unsaved:%s",  # what it lacks of one
-    "gone": "gw:archive:{%s}:gone",  # erasures that it has yet to follow
+    "gone": "gw:archive:{%s}:gone",  # erasures, and changed memories, yet to be followed
     "warm": "gw:archive:{%s}:warm",  # conversations that may go cold, by when they were last used
 }
 

@@ -34,7 +34,7 @@ from gateway.store.writes import StagedWrite, TextWrite, TurnWrite
 Send = Callable[[TextWrite, list[bytes]], Awaitable[Any]]
 
 _MOST_TRIES = 20
-_POSITIONAL = ("cut", "side_cut", "summary", "summarised", "summary_order", "lasting")
+_POSITIONAL = ("cut", "side_cut", "summary", "summarised", "summary_order", "lasting", "quoted")
 
 
 async def land_commit(

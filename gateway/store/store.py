@@ -13,6 +13,8 @@ from gateway.store.index import Index
 from gateway.store.jobs import Jobs
 from gateway.store.leases import Leases
 from gateway.store.link import open_link
+from gateway.store.memories import Memories
+from gateway.store.notes import Notes
 from gateway.store.registry import Registry
 from gateway.store.responses import Responses
 from gateway.store.risks import risks_of
@@ -20,6 +22,7 @@ from gateway.store.set_aside import SetAside
 from gateway.store.spend import Spend
 from gateway.store.spool import Spool
 from gateway.store.turns import Turns
+from gateway.store.vectors import Vectors
 
 
 class Store:
@@ -39,6 +42,9 @@ class Store:
         self.responses = Responses(link, self.conversations)
         self.imports = Imports(link, marker_ttl_s)
         self.index = Index(link)
+        self.vectors = Vectors(link)
+        self.memories = Memories(link, self.index)
+        self.notes = Notes(link)
         self.jobs = Jobs(link, self.leases.lease_ms, config.retention, marker_ttl_s)
         self.registry = Registry(link)
         self.counters = Counters(link)

@@ -47,6 +47,7 @@ class Seen(msgspec.Struct, array_like=True):
     origin: str
     total_tokens: int
     cost_nano_usd: int
+    margin_nano_usd: int = 0
 
 
 class Turns:

@@ -9,6 +9,7 @@ from gateway.core.turn import Turn
 from gateway.formats.records import record_of
 from gateway.formats.table import FORMATS
 from gateway.history.references import resolve_references
+from gateway.turn.embed import embedder_for
 from gateway.upstream.routes import Route
 from gateway.worker.services import Services
 from gateway.worker.tokenizer import count_all
@@ -29,4 +30,7 @@ async def prepare(services: Services, caller: Caller, request: ModelRequest, rou
     else:
         other_tokens += sum(await count_all([texts], count))
     settings = narrowed(caller.history, request.overrides)
-    return Turn(caller, request, settings, count, began, at_ms, pinned, incoming, other_tokens)
+    embed = embedder_for(services, caller, request.user)
+    return Turn(
+        caller, request, settings, count, began, at_ms, pinned, incoming, other_tokens, embed
+    )

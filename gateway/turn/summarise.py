@@ -32,9 +32,14 @@ async def summarise(services: Services, tenant: str, handle: str) -> None:
             if isinstance(error, ProviderError) and error.is_overflow and scale > 0.1:
                 scale /= 2
                 continue
-            return _failed(services, tenant, f"HTTP {error.status}")
+            why = f"HTTP {error.status}" + (
+                "" if isinstance(error, ProviderError) else f", {error.code}"
+            )
+            return await _failed(services, tenant, backlog, why)
         if text == "none":
-            return _failed(services, tenant, "it came back empty")
+            return await _failed(services, tenant, backlog, "it came back empty")
+        if backlog.conversation.summary_problem:
+            await services.store.notes.put(tenant, backlog.conversation, summary_problem="")
         if text not in ("stored", "replaced"):
             break
     return None
@@ -56,6 +61,8 @@ async def _fold(services: Services, caller: Caller, backlog: Backlog, scale: flo
     return receipt.text if receipt else "none"
 
 
-def _failed(services: Services, tenant: str, why: str) -> None:
+async def _failed(services: Services, tenant: str, backlog: Backlog, why: str) -> None:
     services.metrics.summary_failures.inc()
     log.warning("A summary for tenant %s failed (%s). The old one stays.", tenant, why)
+    if why != backlog.conversation.summary_problem:
+        await services.store.notes.put(tenant, backlog.conversation, summary_problem=why)

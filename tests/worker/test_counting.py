@@ -5,9 +5,9 @@ import json
 import socket
 
 import pytest
+from gateway.core.ask import Ask
 
 from gateway.config import load_config
-from gateway.core.ask import Ask
 from gateway.core.counting import count_message
 from gateway.core.settings import TenantSettings
 from gateway.core.tenants import Key, caller_for

@@ -4,6 +4,8 @@
 --include conversations
 local user, erased, more = ARGV[1], 0, 0
 mark_erased('user', user, ARGV[2], '')
+call('UNLINK', key('memories', user))
+call('HDEL', key('remembered'), user)
 for _, status in ipairs({'active', 'archived'}) do
   for _, place in ipairs(call('ZRANGE', key('listing', user, status), 0, 99)) do
     local handle = string.sub(place, 18)

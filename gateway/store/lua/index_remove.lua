@@ -3,8 +3,10 @@
 -- Returns how many of those it has done.
 --include pages
 --include postings
+--include vectors
 local index, position, bytes = key('index', ARGV[1]), tonumber(ARGV[2]), 0
 need(ARGV[1], 'index')
+blank_vector(ARGV[1], position)
 for i = 3, #ARGV do
   local postings = call('HGET', index, ARGV[i]) or ''
   set_postings(index, ARGV[i], string.sub(postings, 1, offset_of(postings, position))

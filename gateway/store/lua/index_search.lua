@@ -1,7 +1,8 @@
 #!lua flags=no-writes
 -- The postings of a question's rarest terms, up to a fixed amount of work.
 -- ARGV: a conversation's handle, an end user's handle (empty to stay in that conversation),
--- then the terms. Returns handles with their `indexed`, and triples of term, handle and postings.
+-- then the terms. Returns handles with their `indexed`, triples of term, handle and postings,
+-- and the terms that were too common to read.
 --include conversations
 --include postings
 local MOST_POSTINGS, MOST_CONVERSATIONS = 6000, 100
@@ -30,13 +31,13 @@ for number, handle in ipairs(handles) do
   end
 end
 if #asleep > 0 then ask_for(asleep) end
-if #searched == 0 then return {{}, {}} end
+if #searched == 0 then return {{}, {}, {}} end
 table.sort(terms, function(a, b) return sizes[a] < sizes[b] or (sizes[a] == sizes[b] and a < b) end)
 
 local found, left = {}, MOST_POSTINGS * POSTING
-for _, term in ipairs(terms) do
+for number, term in ipairs(terms) do
   -- A term comes whole or not at all, or it would look rarer than it is.
-  if sizes[term] > left and #found > 0 then break end
+  if sizes[term] > left and #found > 0 then return {searched, found, {unpack(terms, number)}} end
   for _, entry in ipairs(sizes[term] > 0 and searched or {}) do
     local postings = left > 0 and holds[term .. entry[1]]
       and call('HGET', key('index', entry[1]), term)
@@ -46,4 +47,4 @@ for _, term in ipairs(terms) do
     end
   end
 end
-return {searched, found}
+return {searched, found, {}}

@@ -7,6 +7,7 @@
 --include conversations
 --include pages
 --include postings
+--include vectors
 local MOST = 4096 * POSTING  -- a term commoner than this says little; its newest postings stay
 local handle = ARGV[1]
 local conversation, index = key('conversation', handle), key('index', handle)
@@ -15,6 +16,9 @@ need(handle, 'index')
 local stored = read_fields(handle, 'created_us', 'edits', 'indexed')
 if stored.created_us ~= ARGV[2] or (stored.edits or '0') ~= ARGV[3]
   or (stored.indexed or '0') ~= ARGV[4] then return false end
+
+local space, count, is_behind = sound_vectors(handle)
+if is_behind and space ~= '' then put_vectors(handle, space, count, '') end
 
 local i, bytes = 7, 0
 while i < #ARGV and bytes < PAGE_BYTES do

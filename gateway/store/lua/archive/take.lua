@@ -15,6 +15,7 @@ if not round or round > sql_round then
   call('HSET', state, 'round', ARGV[1], 'walk', (round and 'all' or 'new') .. ' active -',
     'walked', 0, 'last_entry', ARGV[2], 'saved_entries', 0)
   if is_lost then call('HSET', state, 'awaits_restore', 1) end
+  if call('EXISTS', key('remembered')) == 1 then gone('memories', 'all') end
   -- SQL may have got back what was erased. But what Redis lacks after a loss must stay.
   if round and call('HEXISTS', state, 'awaits_restore') == 0 then gone('tenant', 'all') end
 end

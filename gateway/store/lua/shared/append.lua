@@ -112,6 +112,9 @@ local function displace(handle, plan, turn)
     now_warm(handle, 'index')
     call('HSET', conversation, 'indexed', 0, 'unindexed', replaced)
   end
+  if tonumber(call('HGET', conversation, 'remembered') or 0) > turn.keep + turn.carried then
+    call('HSET', conversation, 'remembered', turn.keep + turn.carried)
+  end
   note_edit(handle, turn.keeps_summary)
   if not turn.keeps_summary then
     call('HDEL', conversation, 'cut', 'side_cut', 'summary_order', 'summary_pause')
@@ -173,6 +176,9 @@ local function append(c, plan)
   mark_updated(handle, place, stored.status)
   if stored.widest and (is_new or turn.widest > tonumber(stored.widest)) then
     call('HSET', conversation, 'widest', turn.widest)
+  end
+  if turn.keep < turn.length and call('HGET', conversation, 'title') == '' then
+    call('HDEL', conversation, 'title')  -- it went with the first question
   end
   if turn.title ~= '' then call('HSETNX', conversation, 'title', turn.title) end
   for name, piece in pairs(turn.pieces) do

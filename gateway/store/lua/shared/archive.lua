@@ -72,7 +72,7 @@ local function changed(handle, notes)
   call('ZADD', key('changed'), 'NX', now_us, handle)
 end
 
--- `kind` is conversation, user or tenant.
+-- `kind` is conversation, user or tenant; or `memories`, which are copied again.
 local function gone(kind, owner)
   if is_archived() then call('ZADD', key('gone'), now_us, kind .. ' ' .. owner .. ' 0') end
 end

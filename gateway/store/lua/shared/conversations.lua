@@ -34,6 +34,14 @@ local function enlist(place, user_handle, status)
   if user_handle ~= '' then call('ZADD', key('listing', user_handle, status), 0, place) end
 end
 
+-- A memory goes with its last source. The job finds out which have.
+local function review_memories(user_handle)
+  if user_handle and call('EXISTS', key('memories', user_handle)) == 1 then
+    local job = 'forget ' .. user_handle
+    if call('ZADD', key('jobs'), 'NX', now_ms, job) == 0 then call('SADD', key('jobs_again'), job) end
+  end
+end
+
 local function unlist(place, user_handle)
   for _, status in ipairs({'active', 'archived'}) do
     call('ZREM', key('listing', 'all', status), place)
@@ -41,6 +49,7 @@ local function unlist(place, user_handle)
     call('ZREM', key('listing', user_handle, status), place)
   end
   call('ZREM', key('expiring'), place .. ' ' .. user_handle)
+  review_memories(user_handle)
 end
 
 -- Redis expires the parts. The sweeper then takes the conversation off the listings.
@@ -107,6 +116,7 @@ end
 local function note_edit(handle, keeps_summary)
   local conversation = key('conversation', handle)
   local edits = call('HINCRBY', conversation, 'edits', 1)
+  review_memories(call('HGET', conversation, 'user_handle'))
   if keeps_summary then
     call('HSETNX', conversation, 'summarisable', edits - 1)
   else

@@ -1,0 +1,65 @@
+"""Changes that a person makes to a conversation's past: its summary, and where it ends."""
+
+from dataclasses import replace
+
+from gateway.core.conversation import Conversation, Summary, SummaryPause, handle_of
+from gateway.core.errors import invalid
+from gateway.core.messages import chain
+from gateway.core.tenants import Caller
+from gateway.formats.records import title_of
+from gateway.history.lineage import TITLED_BY
+from gateway.history.summaries import summary_of
+from gateway.history.thread import continued
+from gateway.history.writes import turn_write
+from gateway.store.codec import user_handle
+from gateway.store.pages import ConversationChanged
+from gateway.store.writes import TextWrite
+from gateway.worker.services import Services
+
+_MOST_SUMMARY_TOKENS = 4096
+
+
+async def correct_summary(services: Services, tenant: str, known: Conversation, text: str) -> None:
+    """Later turns are folded into `text`. Without any, the summary is written anew."""
+    summary, covers, store = Summary(), 0, services.store
+    if text := text.strip():
+        if not (covers := known.summarised):
+            raise invalid("summary", "this conversation has no summary to correct yet")
+        most = known.summary_order.max_tokens if known.summary_order else _MOST_SUMMARY_TOKENS
+        summary = summary_of(text[: most * 64], services.tokenizer.count)
+        if summary.tokens > most or summary.text != text:
+            raise invalid("summary", f"passes the {most:,} tokens that summary_share gives it")
+    fields = {"summary": summary, "summarised": covers, "summary_pause": SummaryPause()}
+    if not await store.notes.put(tenant, known, is_edit=True, **fields):
+        raise ConversationChanged
+    if known.summary_order:
+        await store.notes.enqueue(tenant, job := f"summary {handle_of(known.id)}")
+        services.start_job(tenant, job)
+
+
+async def rewind(
+    services: Services, caller: Caller, known: Conversation, loaded_us: int, position: int
+) -> None:
+    """The first `position` messages stay, and the others become replaced ones."""
+    known.check_active()
+    if position > known.length:
+        raise invalid(
+            "position", f"is past the end: the conversation has {known.length:,} messages"
+        )
+    if position == known.length:
+        return
+    conversations, tenant, head, tokens = services.store.conversations, caller.tenant, "", 0
+    async for page in conversations.pages(tenant, known, 0, position):
+        head, tokens = chain(page, head), tokens + sum(record.tokens for record in page)
+    thread = continued(known, known.pinned, [], [])
+    thread = replace(thread, keep=position, kept_head=head, kept_tokens=tokens)
+    turn = turn_write(thread, known.kind, known.user, caller.history, [])
+    turn.exclusive = True  # a turn that lands meanwhile is not taken away unseen
+    state = (str(known.created_us), str(loaded_us))
+    write = TextWrite(handle_of(known.id), user_handle(known.user), *state, "", {}, "0", "0")
+    opening = await conversations.records(tenant, known, 0, min(known.length, TITLED_BY))
+    if known.title == title_of(opening):  # nobody has renamed it
+        turn.fields += ["title", title_of(opening[:position])]
+    await conversations.add(tenant, write, turn, [])
+    for job in turn.jobs:
+        services.start_job(tenant, job)

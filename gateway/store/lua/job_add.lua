@@ -1,0 +1,4 @@
+#!lua flags=allow-oom
+-- ARGV: the job.
+--include jobs
+enqueue(ARGV[1])

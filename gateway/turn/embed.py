@@ -1,0 +1,159 @@
+"""Embeds messages in the background, and a turn's question while the turn waits."""
+
+import asyncio
+import logging
+import time
+
+from msgspec.structs import replace
+
+from gateway.core.conversation import Conversation, handle_of
+from gateway.core.counting import CountText, clip
+from gateway.core.errors import GatewayError, StoreUnavailable
+from gateway.core.messages import Record
+from gateway.core.recall import both_ends
+from gateway.core.request import ModelRequest
+from gateway.core.tenants import Caller
+from gateway.core.turn import Embed, Embedded, Turn
+from gateway.core.vectors import SKETCH, sketches_of
+from gateway.formats.embeddings.vectors import vectors_in
+from gateway.formats.records import readable
+from gateway.history.indexing import index
+from gateway.turn.own_calls import call_for_conversation
+from gateway.upstream.failures import ProviderError
+from gateway.upstream.routes import Route
+from gateway.worker.services import Services, new_request_id
+from gateway.worker.tokenizer import count_all
+
+log = logging.getLogger("gateway")
+
+QUESTION_WAIT_S = 2
+
+_BATCH = 64  # messages
+_MOST_TOKENS = 400  # of one text. Small models take 512 of their own
+_LEAST_TOKENS = 50
+
+
+def embedder_for(
+    services: Services, caller: Caller, user: str, *, is_preview: bool = False
+) -> Embed | None:
+    """For one turn, which pays for its question once however often its prompt is fitted."""
+    model, answers = caller.history.recall_model, dict[str, Embedded | None]()
+    if not model:
+        return None
+
+    async def embed_question(question: str, known: Conversation) -> Embedded | None:
+        if question not in answers:
+            payer = Conversation(id="") if is_preview else replace(known, user=user or known.user)
+            answers[question] = await _in_time(services, caller, model, question, payer)
+        return answers[question]
+
+    return embed_question
+
+
+async def _in_time(
+    services: Services, caller: Caller, model: str, question: str, known: Conversation
+) -> Embedded | None:
+    """None if it cannot be had now: the turn goes on with words alone."""
+    try:
+        route = services.routes.named(caller, model, param=None)
+        if route.skipped_until > time.monotonic():
+            return None
+        text = _opening(both_ends(question, 3 * _MOST_TOKENS), route, services.tokenizer.count)
+        async with asyncio.timeout(QUESTION_WAIT_S):
+            return await _embedded(services, caller, route, [text], known)
+    except TimeoutError:
+        route.note(outage=True)
+    except GatewayError:
+        pass  # the ledger has a call that failed
+    return None
+
+
+async def embed_messages(services: Services, tenant: str, handle: str) -> None:
+    """Works until every message has a sketch. After a failure, a later turn asks again."""
+    try:
+        await _catch_up(services, tenant, handle)
+    except StoreUnavailable:
+        raise
+    except GatewayError as error:
+        log.warning("Embedding messages for tenant %s failed (HTTP %s).", tenant, error.status)
+
+
+async def _catch_up(services: Services, tenant: str, handle: str) -> None:
+    store, most, has_restarted = services.store, _MOST_TOKENS, False
+    while known := (await store.conversations.read(tenant, handle)).conversation:
+        if known.unindexed < known.replaced:  # their sketches leave with their words
+            await index(services, tenant, handle)
+            known = (await store.conversations.read(tenant, handle)).conversation
+            if not known or known.unindexed < known.replaced:
+                return
+        caller = await services.directory.acting_for(tenant, known.last_turn.key_id)
+        if not caller.history.recall_model or caller.settings.suspended:
+            return
+        route = services.routes.named(caller, caller.history.recall_model, param=None)
+        space, start = await store.vectors.progress(tenant, handle)
+        start = start if space.startswith(_model_of(route)) else 0
+        loaded = await store.conversations.read(tenant, handle, start, start + _BATCH)
+        if not loaded.tail or route.skipped_until > time.monotonic():
+            return
+        try:
+            found, sketches = await _sketches(
+                services, caller, route, known, loaded.tail, most, not start
+            )
+        except ProviderError as error:
+            if error.is_outage or (most := most // 2) < _LEAST_TOKENS:
+                raise
+            continue  # its own count of a text may be far higher
+        if found and start and found != space:  # another model has come to answer to the name
+            if has_restarted:
+                return
+            start, sketches, has_restarted = 0, [], True
+        await store.vectors.write(tenant, known, found or space, start, sketches)
+
+
+async def _sketches(
+    services: Services,
+    caller: Caller,
+    route: Route,
+    known: Conversation,
+    records: list[Record],
+    most_tokens: int,
+    is_first: bool,
+) -> tuple[str, list[bytes]]:
+    """Their space, which is empty if none of them had text, and a sketch for each."""
+    count = services.tokenizer.count
+    texts = await asyncio.to_thread(
+        lambda: [_opening(readable(record), route, count, most_tokens) for record in records]
+    )
+    # The first call also finds out what space the model's vectors are in.
+    if not (said := list(filter(None, texts)) or ["."] * is_first):
+        return "", [bytes(SKETCH)] * len(texts)
+    space, vectors = await _embedded(services, caller, route, said, known)
+    sketches = iter(await asyncio.to_thread(sketches_of, vectors))
+    return space, [next(sketches) if text else bytes(SKETCH) for text in texts]
+
+
+async def _embedded(
+    services: Services,
+    caller: Caller,
+    route: Route,
+    texts: list[str],
+    known: Conversation,
+) -> Embedded:
+    """It has no fallback: another model's vectors would be of no use."""
+    body, count = {"input": texts}, services.tokenizer.count
+    request = ModelRequest("embeddings", new_request_id(), route.name, body, user=known.user)
+    request.purpose, tokens = "recall", sum(await count_all([texts], count))
+    began, at_ms = time.perf_counter(), time.time_ns() // 10**6
+    turn = Turn(caller, request, caller.history, count, began, at_ms, [], [], tokens)
+    reply = await call_for_conversation(services, turn, [route], known)
+    vectors = vectors_in(reply.document, len(texts))
+    return Embedded(f"{_model_of(route)}{len(vectors[0])}", vectors)
+
+
+def _model_of(route: Route) -> str:
+    """A space is this, and then the size of the vectors."""
+    return handle_of(f"{route.provider.name} {route.upstream_model}")[:12] + ":"
+
+
+def _opening(text: str, route: Route, count: CountText, most_tokens: int = _MOST_TOKENS) -> str:
+    return clip(text.strip(), min(most_tokens, (route.context_window or 10**9) * 3 // 4), count)

@@ -1,0 +1,173 @@
+"""The jobs that write an end user's memories, and take away those whose sources have gone."""
+
+import logging
+from itertools import takewhile
+
+from gateway.core.conversation import Conversation, MemoryPause, handle_of
+from gateway.core.errors import GatewayError, StoreUnavailable
+from gateway.core.jsontext import Json
+from gateway.core.memories import Statement, learnt
+from gateway.core.request import ModelRequest
+from gateway.core.tenants import Caller
+from gateway.formats.records import record_of, text_in
+from gateway.history.statements import (
+    BadAnswer,
+    Reading,
+    format_for,
+    messages_for,
+    reading_of,
+    statements_in,
+)
+from gateway.store.memories import state_of
+from gateway.store.pages import DAMAGED
+from gateway.store.turns import Loaded
+from gateway.turn.own_calls import call_for_conversation
+from gateway.turn.prepare import prepare
+from gateway.upstream.failures import ProviderError
+from gateway.upstream.routes import Route
+from gateway.worker.services import Services, new_request_id
+from gateway.worker.tokenizer import count_records
+
+log = logging.getLogger("gateway")
+
+_PAGE = 1024
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 600, 86_400
+_TRIES = 3  # bad answers, after which the messages that got them are passed over
+_MOST_MISSES = 6  # from then on, only a turn asks again
+
+
+async def when_idle(services: Services, tenant: str, subject: str) -> float | None:
+    """`subject` is a handle, and the seconds for which that conversation must have been idle."""
+    handle, idle_s = subject.split()
+    loaded = await services.store.conversations.read(tenant, handle)
+    if not (known := loaded.conversation):
+        return None
+    if (wait_s := float(idle_s) - (loaded.at_us - known.updated_us) / 1e6) > 0.001:
+        return wait_s
+    await services.store.notes.enqueue(tenant, f"memory {handle}")
+    services.start_job(tenant, f"memory {handle}")
+    return None
+
+
+async def forget(services: Services, tenant: str, user_handle: str) -> None:
+    await services.store.memories.current(tenant, user_handle)
+
+
+async def remember(services: Services, tenant: str, handle: str) -> float | None:
+    """Reads what is unread of a conversation as it stands now. One call is nearly always enough."""
+    conversations, end = services.store.conversations, 10**12
+    while known := (await conversations.read(tenant, handle)).conversation:
+        start, end = known.remembered, min(end, known.length)
+        if not known.user or start >= end:
+            break
+        try:
+            loaded = await conversations.read(tenant, handle, start, min(end, start + _PAGE))
+            if not loaded.conversation or state_of(loaded.conversation) != state_of(known):
+                continue
+            if (wait_ms := known.memory_pause.until_ms - loaded.at_us // 1000) > 0:
+                return wait_ms / 1000
+            caller = await services.directory.acting_for(tenant, known.last_turn.key_id)
+        except GatewayError as error:
+            if error.code in (DAMAGED, "tenant_not_found"):
+                break
+            raise
+        settings = caller.history
+        model = settings.memory_model or settings.summary_model or known.last_turn.model
+        if not (settings.memory_tokens and model) or caller.settings.suspended:
+            break
+        if (pause := await _read(services, caller, model, known, loaded)).misses:
+            return _pause_s(pause.misses) if pause.misses < _MOST_MISSES else None
+    return None
+
+
+async def _read(
+    services: Services, caller: Caller, model: str, known: Conversation, loaded: Loaded
+) -> MemoryPause:
+    """Returns the conversation's pause, which has no misses if all went well."""
+    store, tenant, now_ms = services.store, caller.tenant, loaded.at_us // 1000
+    stop, pause, misses = known.remembered, MemoryPause(), known.memory_pause.misses + 1
+    try:
+        reading, answer = await _ask(services, caller, model, known, loaded)
+        stop = reading.stop if misses % _TRIES == 0 else stop
+        statements: list[Statement] = statements_in(answer, reading) if reading.said else []
+    except StoreUnavailable:
+        raise
+    except (GatewayError, BadAnswer) as error:
+        why = f"HTTP {error.status}" if isinstance(error, GatewayError) else error
+        log.warning("Writing memories for tenant %s failed (%s). None has changed.", tenant, why)
+        pause = MemoryPause(misses, now_ms + 1000 * _pause_s(misses))
+    else:
+        stop, states = reading.stop, {handle_of(known.id): state_of(known)}
+        if statements:
+            await store.memories.change(
+                tenant, known.user, lambda b: learnt(b, statements, now_ms), loaded.at_us, states
+            )
+            # If its sources were deleted during the call, nothing else would take it away.
+            await forget(services, tenant, handle_of(known.user))
+    await _note_progress(services, tenant, known, loaded, stop, pause)
+    return pause
+
+
+async def _ask(
+    services: Services, caller: Caller, model: str, known: Conversation, loaded: Loaded
+) -> tuple[Reading, str]:
+    routes = services.routes.candidates(caller, model, param=None)
+    count = await services.tokenizer.counter_for(routes[0].upstream_model)
+    book = await services.store.memories.read(caller.tenant, known.user)
+    window, has_schema = min(route.context_window or 32_000 for route in routes), True
+    while True:
+        reading = reading_of(book, known.id, loaded.tail, known.remembered, window, count)
+        if not reading.said:
+            return reading, ""
+        body = {"response_format": format_for(reading)} if has_schema else {}
+        try:
+            return reading, await _answer(services, caller, model, routes, known, reading, body)
+        except GatewayError as error:
+            if isinstance(error, ProviderError) and error.is_overflow and window > 1000:
+                window = min(window, 32_000) // 2
+            elif has_schema and error.status in (400, 422):
+                has_schema = False
+            else:
+                raise
+
+
+async def _answer(
+    services: Services,
+    caller: Caller,
+    model: str,
+    routes: list[Route],
+    known: Conversation,
+    reading: Reading,
+    body: Json,
+) -> str:
+    messages = messages_for(reading)
+    request = ModelRequest("chat", new_request_id(), model, body, messages, user=known.user)
+    request.max_output, request.purpose = reading.max_output, "memory"
+    turn = await prepare(services, caller, request, routes[0])
+    await count_records(turn.incoming, turn.count)
+    reply = await call_for_conversation(services, turn, routes, known)
+    return "".join(text_in(record_of(message, "chat")) for message in reply.messages()[:1])
+
+
+async def _note_progress(
+    services: Services,
+    tenant: str,
+    known: Conversation,
+    loaded: Loaded,
+    stop: int,
+    pause: MemoryPause,
+) -> None:
+    """Messages that an edit has put among those that were read are still unread."""
+    store, start, now = services.store, known.remembered, known
+    newest_ms = max((record.at_ms for record in loaded.tail[: stop - start]), default=0)
+    while not await store.notes.put(tenant, now, remembered=stop, memory_pause=pause):
+        again = await store.conversations.read(tenant, handle_of(known.id), start, stop)
+        if not again.conversation or again.conversation.created_us != known.created_us:
+            return
+        now = again.conversation
+        read = sum(1 for _ in takewhile(lambda record: record.at_ms <= newest_ms, again.tail))
+        stop = start + read if now.remembered == start else now.remembered
+
+
+def _pause_s(misses: int) -> int:
+    return min(_FIRST_PAUSE_S << min(misses - 1, 10), _LONGEST_PAUSE_S)
