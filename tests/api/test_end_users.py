@@ -16,6 +16,8 @@ def test_no_route_reaches_another_users_things(tenant, gateway, header):
     response = tenant.sdk.responses.create(model="m", input="secret", extra_headers=ANN)
     ids = {"conversation_id": "c", "response_id": response.id, "user_id": "ann"}
     ids |= {"item_id": tenant.messages()[0]["id"]}
+    memory = tenant.http.post("/v1/users/ann/memories", json={"text": "secret"}).json()
+    ids |= {"memory_id": memory["id"], "position": 0}
     before = tenant.get("conversations"), tenant.messages(), tenant.counters()
     tried = 0
     for path, methods in gateway.admin.get("/schema/openapi.json").json()["paths"].items():
@@ -23,6 +25,8 @@ def test_no_route_reaches_another_users_things(tenant, gateway, header):
             continue
         for method in methods:
             body = {"items": [U()]} if path.endswith("items") else {"title": "mine"}
+            body = {"position": 0} if path.endswith("rewind") else body
+            body = {"text": "mine"} if "memories" in path else body
             reply = tenant.http.request(
                 method,
                 path.format(**ids),

@@ -9,6 +9,7 @@ from gateway.core.settings import Config
 
 PUBLIC = {"/healthz", "/readyz", "/dashboard", "/dashboard/{name}"}
 ONE = "/v1/conversations/{conversation_id}"
+MEMORY = "/v1/users/{user_id}/memories/{memory_id}"
 ASKED = {"model": "m", "input": "U"}
 # What another tenant sends to each tenant route, and the status that it must get.
 TENANT_ROUTES = {
@@ -33,6 +34,14 @@ TENANT_ROUTES = {
     ("DELETE", ONE + "/items/{item_id}"): (None, 404),
     ("GET", f"{ONE}/messages"): (None, 404),
     ("GET", f"{ONE}/context"): (None, 404),
+    ("POST", f"{ONE}/rewind"): ({"position": 0}, 404),
+    ("GET", "/v1/users/{user_id}/memories"): (None, 200),
+    ("POST", "/v1/users/{user_id}/memories"): ({"text": "mine"}, 200),
+    ("GET", MEMORY): (None, 404),
+    ("POST", MEMORY): ({"text": "mine"}, 404),
+    ("DELETE", MEMORY): (None, 404),
+    ("GET", ONE + "/transcript/{position}"): (None, 404),
+    ("GET", f"{ONE}/costliest_turn"): (None, 404),
     ("GET", "/v1/usage"): (None, 200),
     ("GET", "/v1/usage/calls"): (None, 200),
     ("DELETE", "/v1/users/{user_id}"): (None, 200),
@@ -65,10 +74,13 @@ def test_every_route_keeps_tenants_apart(routes, new_tenant, gateway, provider):
     response = owner.sdk.responses.create(
         model="m", input="classified", conversation="c", user="ann"
     )
+    memory = owner.http.post("/v1/users/ann/memories", json={"text": "classified"})
     names = {"conversation_id": "c", "user_id": "ann", "model": "m", "tenant_id": owner.id}
     names |= {
         "response_id": response.id,
         "item_id": response.output[0].id,
+        "memory_id": memory.json()["id"],
+        "position": "0",
         "key_id": owner.new_key()["id"],
     }
     before = gateway.admin.get(f"{owner.admin_path}/export").text
