@@ -14,7 +14,6 @@ import msgspec
 from litestar import Litestar, Router
 from litestar.datastructures import State
 from litestar.openapi import OpenAPIConfig
-from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import ASGIApp
 
@@ -34,6 +33,7 @@ from gateway.api.auth import as_admin, as_admin_for_tenant, as_tenant
 from gateway.api.errors import error_response
 from gateway.api.http import GatewayRequest, JsonResponse, with_raw_paths
 from gateway.api.query import with_known_query
+from gateway.api.schema import SchemaWithModelCalls
 from gateway.api.server import Grace
 from gateway.api.slots import Slots
 from gateway.core.settings import Config
@@ -88,7 +88,7 @@ def create_app(boot: Boot) -> Litestar:
             components=bearer,
             security=[{"key": []}],
             use_handler_docstrings=True,
-            render_plugins=[JsonRenderPlugin()],
+            render_plugins=[SchemaWithModelCalls()],
         ),
     )
 

@@ -13,6 +13,8 @@ _COMMANDS = {
     "tenants": "tenants:tenants",
     "keys": "keys:keys",
     "usage": "usage:usage",
+    "credits": "credits:credits",
+    "credentials": "credentials:credentials",
     "export": "export:export",
     "import": "import_:import_",
     "restore": "restore:restore",

@@ -47,6 +47,7 @@ class Background:
         self.every(beat_s, self._store.leases.beat)
         self.every(1, self._services.directory.save_last_used)
         self.every(1, self._store.spend.list_again)
+        self.every(1, self._store.spend.save_refusals)
         self.every(self._sweep_s, self._sweep)
         self.every(self._sweep_s, self._tidy_disk)
         if archive := self._services.archive:
@@ -68,6 +69,7 @@ class Background:
                 await self._land()
                 await self._store.leases.beat()
                 await self._services.directory.save_last_used()
+                await self._store.spend.save_refusals()
         if self._services.archive:
             await self._services.archive.close(
                 is_paused=bool(self._services.directory.newer_format)

@@ -45,6 +45,7 @@ class Metrics:
         self._calls = counter("upstream_calls", "Provider calls", "model", "kind", "outcome")
         self._tokens = counter("tokens", "Tokens billed", "tenant", "model", "type")
         self._cost = counter("cost_usd", "Cost; bill from Redis, which is exact", "tenant", "model")
+        self._charge = counter("charge_usd", "Cost plus markup", "tenant", "model")
         self._upstream = by_model("upstream_seconds", "Time in a provider call")
         self._first_token = by_model("time_to_first_token_seconds", "Request to first chunk")
         self._overhead = Histogram(
@@ -79,11 +80,13 @@ class Metrics:
         seconds: float,
         usage: Usage,
         nano: int,
+        margin: int = 0,
     ) -> None:
         tenant, model = self._tenant(tenant), self._model(model, is_real=outcome == "ok")
         self._times.append((self._upstream(model), seconds))
         self._sums[self._calls(model, kind, outcome)] += 1
         self._sums[self._cost(tenant, model)] += nano / NANO_PER_USD
+        self._sums[self._charge(tenant, model)] += (nano + margin) / NANO_PER_USD
         self._sums[self._tokens(tenant, model, "prompt")] += usage.prompt
         self._sums[self._tokens(tenant, model, "completion")] += usage.completion
         self._sums[self._tokens(tenant, model, "cached")] += usage.cached
