@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,6 +14,9 @@ from gateway.core.jsontext import Json
 from tests.support.provider import Provider
 from tests.support.servers import Gateway, RedisServer, eventually
 from tests.support.tenant import Tenant, base_config
+
+ENGLISH = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 @dataclass
@@ -27,6 +31,7 @@ class Dialogue:
     name: str
     messages: list[Json]
     questions: list[Question]
+    times_ms: list[int]  # of the messages
 
 
 def read_locomo(path: Path) -> list[Dialogue]:
@@ -48,8 +53,27 @@ def read_locomo(path: Path) -> list[Dialogue]:
             for qa in sample["qa"]
             if qa["category"] != 5 and (ids := qa["evidence"]) and messages.keys() >= set(ids)
         ]
-        dialogues.append(Dialogue(sample["sample_id"], list(messages.values()), questions))
+        times = [
+            _time_ms(conversation[f"session_{i[1:].split(':')[0]}_date_time"]) for i in messages
+        ]
+        dialogues.append(Dialogue(sample["sample_id"], list(messages.values()), questions, times))
     return dialogues
+
+
+def _time_ms(text: str) -> int:
+    moment = datetime.strptime(text, "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
+    return int(moment.timestamp()) * 1000
+
+
+def embedding_models(url: str | None) -> dict[str, Json]:
+    """Sections for `staged`. They are priced as text-embedding-3-small is."""
+    if not url:
+        return {"models": {}}
+    model = {"upstream": "embeddings", "price": {"input": 0.02, "output": 0}}
+    return {
+        "upstreams": {"embeddings": {"base_url": url}},
+        "models": dict.fromkeys((ENGLISH, MULTILINGUAL), model),
+    }
 
 
 def turns_of(messages: list[Json]) -> Iterator[tuple[list[Json], str]]:
@@ -73,13 +97,6 @@ class Stage:
 
     def tenant(self, **history: Any) -> Tenant:
         return Tenant(self.gateway, self.redis.client, history=history)
-
-    def play(self, tenant: Tenant, dialogue: Dialogue) -> None:
-        for asked, reply in turns_of(dialogue.messages):
-            self.provider.reset()
-            self.provider.then(reply)
-            tenant.post(*asked, id=dialogue.name, mode="append").raise_for_status()
-        settle(tenant)
 
     def prompt_for(self, tenant: Tenant, conversation: str, question: str) -> str:
         """The text that the provider receives. The question is not stored."""

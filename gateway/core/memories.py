@@ -5,6 +5,7 @@
 - Wording that a person corrected or deleted is kept as a hash, and no model writes it again.
 """
 
+import re
 import secrets
 from collections.abc import Callable
 from typing import Annotated, Literal, NamedTuple
@@ -21,6 +22,10 @@ MAX_MEMORIES = 200
 MAX_CHARACTERS = 400
 MAX_SOURCES = 8
 MAX_WITHDRAWN = 2000
+
+_FILLER = terms_of("user")
+# Recall's terms leave these out, but they can turn a statement's meaning.
+_TELLING = re.compile(r"\b(?:t|was|were|had|did|will|would|from|or)\b|[+#]")
 
 Milliseconds = Annotated[int, Meta(ge=0, lt=10**13)]
 Hash = Annotated[str, Meta(pattern=r"\A[0-9a-f]{1,32}\Z")]
@@ -164,4 +169,5 @@ def _trace(source: Origin) -> str:
 
 def _gist(text: str) -> str:
     """The same for wordings that differ only in case, punctuation, endings and small words."""
-    return handle_of(" ".join(terms_of(text)) or text)[:16]
+    terms = [term for term in terms_of(text) if term not in _FILLER]
+    return handle_of(" ".join(terms + _TELLING.findall(text.casefold())) or text)[:16]

@@ -100,7 +100,8 @@ async def _catch_up(services: Services, tenant: str, handle: str) -> None:
                 services, caller, route, known, loaded.tail, most, not start
             )
         except ProviderError as error:
-            if error.is_outage or (most := most // 2) < _LEAST_TOKENS:
+            may_be_too_long = error.is_overflow or error.status in (400, 413, 422)
+            if not may_be_too_long or (most := most // 2) < _LEAST_TOKENS:
                 raise
             continue  # its own count of a text may be far higher
         if found and start and found != space:  # another model has come to answer to the name

@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
+from datetime import date, timedelta
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core.counting import count_message, estimate
+from gateway.core.dates import dates_in, terms_of_day
 from gateway.core.messages import record_of
-from gateway.core.recall import MAX_QUERY_TERMS, query_of, rank
-from gateway.core.terms import terms_of
+from gateway.core.recall import MAX_QUERY_TERMS, query_of, rank, relevant, weight_of
+from gateway.core.terms import is_pleasantry, terms_of
 from gateway.history.quotation import best_first, postings_of, quote
 from tests.support.tenant import A, U
 
@@ -164,3 +166,69 @@ def test_the_budget_holds_when_lines_count_higher_together():
 def test_a_long_message_is_quoted_around_its_match():
     text = quoted([stored("Nothing here. " * 300 + "The oak fell. " + "Nor here. " * 300)], 200)
     assert "user: … Nothing here. The oak fell. Nor here." in text
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Thanks!", "ok, thank you so much", "Got it 👍", "👍", "정말 고마워요 ㅎㅎ", "네, 알겠습니다"],
+)
+def test_a_pleasantry_asks_for_nothing(text):
+    assert is_pleasantry(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["Thanks, and my passport", "Who am I", "네 이름은", "감사팀 일정"]
+)
+def test_anything_more_may_ask(text):
+    assert not is_pleasantry(text)
+
+
+def worth_quoting(messages, question):
+    records, query = [stored(message) for message in messages], query_of(question)
+    found = {term: {"c": each} for term, each in postings_of(records, 0).items() if term in query}
+    scores = list(rank(found, len(records), {"c": len(records)}, 200).values())
+    return relevant(scores, question, weight_of(query, found, len(records)))
+
+
+def test_a_pointed_question_gets_more_than_talk_that_touches_its_subject():
+    messages = spaced(*(f"the oak, part {n}" for n in range(20)))
+    talk = "what a day, rain, wind, a late bus, cold soup, a lost glove, an oak, and then a nap"
+    assert worth_quoting(messages, "tell me about the oak") >= 20
+    assert worth_quoting(messages, talk) == 8 == worth_quoting(messages, talk + "?")
+
+
+def test_what_is_far_behind_the_best_match_is_not_quoted():
+    messages = [f"the weather, day {n}" for n in range(300)]
+    messages[150] = "juniper locker 4711"
+    assert worth_quoting(messages, "juniper locker day") < 15
+
+
+TODAY = date(2026, 3, 18)  # a Wednesday
+
+
+@pytest.mark.parametrize(
+    ("question", "first", "last"),
+    [
+        ("What did I buy last March?", "2025-03-01", "2025-03-31"),
+        ("last january", "2026-01-01", "2026-01-31"),
+        ("in May, 2023", "2023-05-01", "2023-05-31"),
+        ("on 8th of May 2023", "2023-05-08", "2023-05-11"),
+        ("on May 8, 2023", "2023-05-08", "2023-05-11"),
+        ("2023-05-08", "2023-05-08", "2023-05-11"),
+        ("2023년 5월에 뭐 샀지", "2023-05-01", "2023-05-31"),
+        ("어제 말한 거", "2026-03-17", "2026-03-17"),
+        ("last week", "2026-03-09", "2026-03-15"),
+        ("last month", "2026-02-01", "2026-02-28"),
+        ("on Monday", "2026-03-16", "2026-03-16"),
+        ("three days ago", "2026-03-15", "2026-03-15"),
+    ],
+)
+def test_a_question_names_days(question, first, last):
+    terms, days = set(dates_in(question, TODAY)), (TODAY - timedelta(n) for n in range(1500))
+    named = sorted(str(day) for day in days if terms.intersection(terms_of_day(day)))
+    assert (named[0], named[-1]) == (first, last)
+
+
+@pytest.mark.parametrize("text", ["May I?", "We march on", "31 February 2023", "0000-00", "13월"])
+def test_what_only_looks_like_a_date_names_none(text):
+    assert dates_in(text, TODAY) == []

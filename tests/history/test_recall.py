@@ -1,10 +1,13 @@
 """Recall through the gateway: what comes back from behind the cut, and what never does."""
 
+import time
+
 import pytest
 
 from gateway.core.conversation import handle_of
 from gateway.core.terms import terms_of
 from gateway.store.keys import key
+from tests.support.provider import Plan
 from tests.support.servers import eventually
 from tests.support.tenant import A, T, U, calls, words
 
@@ -184,3 +187,38 @@ def test_the_index_expires_with_its_conversation(new_tenant):
         for part in ("index", "conversation")
     )
     assert index == conversation > 0
+
+
+def test_thanks_brings_nothing_back(tenant, provider):
+    tell(tenant, "Thanks for the passport form.")
+    assert recalled(tenant, provider, "Great, thanks!") == ""
+    assert "passport form" in recalled(tenant, provider, "thanks, and the passport")
+
+
+def test_a_tool_loop_keeps_its_quotation_but_for_what_is_deleted(new_tenant, provider):
+    tenant = new_tenant(history=ACROSS)
+    tell(tenant, FACT, user="ann")
+    provider.then(Plan(message=calls("x")))
+    tenant.chat(QUESTION)
+    asked = provider.last.texts[-1]
+    tell(tenant, "The passport is kept in the safe now.", id="other", user="ann")
+    provider.then(Plan(message=calls("y")))
+    tenant.chat(T("x"))
+    assert FACT in asked == provider.last.texts[-3]
+    tenant.sdk.conversations.items.delete(tenant.messages()[0]["id"], conversation_id="c")
+    tenant.chat(T("y"))
+    assert FACT not in str(provider.last.texts)
+    assert "in the safe" in recalled(tenant, provider)
+
+
+def test_a_question_finds_messages_by_their_date(tenant, provider):
+    now_ms, said = time.time_ns() // 10**6, []
+    for days, text in ((400, "We ate soup."), (40, "We ate figs."), (1, "We ate rice.")):
+        at_ms = now_ms - days * 86_400_000
+        said += [{"message": m, "at_ms": at_ms} for m in (U(text), A("Nice."))]
+        said += [{"message": m, "at_ms": at_ms - 10 * 86_400_000} for m in small_talk()]
+    line = {"id": "c", "messages": said}
+    tenant.gateway.admin.post(f"{tenant.admin_path}/import", json=line).raise_for_status()
+    tenant.settle()
+    quotation = recalled(tenant, provider, "What came up yesterday?")
+    assert ("rice" in quotation, "figs" in quotation, "soup" in quotation) == (True, False, False)
