@@ -15,10 +15,18 @@ _HEADERS = {
     "X-Tags": f"Up to {MOST_TAGS} tags, with commas between, by which spend is reported.",
 }
 
+_COUNTING = {
+    "operationId": "count_tokens",
+    "description": "Counts a prompt with its history. No model is called, and nothing is charged.",
+    "responses": {"200": {"description": "`input_tokens`"}},
+}
+
 
 class SchemaWithModelCalls(JsonRenderPlugin):
     def render(self, request: Request[Any, Any, Any], openapi_schema: Json) -> bytes:
         calls = {f"/v1/{wire.path}": {"post": _call(kind, wire)} for kind, wire in FORMATS.items()}
+        counting = _call("messages", FORMATS["messages"]) | _COUNTING
+        calls["/v1/messages/count_tokens"] = {"post": counting}
         return super().render(request, openapi_schema | {"paths": calls | openapi_schema["paths"]})
 
 

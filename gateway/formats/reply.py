@@ -102,7 +102,9 @@ class Reply(ABC):
             raise BrokenReply("a stream event that is not JSON") from None
         if not isinstance(payload, dict) or event.name == b"error":
             raise BrokenReply(payload)
-        if "cost" in payload:
+        if "cost" in payload or (
+            "response" in payload and "cost" in as_object(payload["response"])
+        ):
             payload = _less_costs(payload)
             event = event._replace(data=encode(payload))
         return self.take_payload(payload, event)
@@ -211,4 +213,9 @@ def without_cost(usage: Json) -> Json:
 
 
 def _less_costs(document: Json) -> Json:
-    return {name: value for name, value in document.items() if "cost" not in name}
+    """The same, where a provider puts it beside `usage`: in a reply, or in an event's."""
+    return {
+        name: _less_costs(value) if name == "response" and isinstance(value, dict) else value
+        for name, value in document.items()
+        if "cost" not in name
+    }

@@ -47,9 +47,12 @@ async def standing_of(
         standing.blocked = "suspended" if settings.suspended else None
     [refusal] = await counters.refusals(tenant, standing.scope, [name])
 
-    def check(left: int, of: str, limit_name: str) -> None:
-        if left < (refusal.needed_nano if refusal and refusal.of == of else 1):
-            standing.blocked = standing.blocked or limit_name
+    async def check(left: int, of: str, limit_name: str) -> None:
+        if refusal and refusal.of == of:
+            is_short = left < refusal.needed_nano
+        else:  # calls on the tenant's own keys need no money
+            is_short = left <= 0 and not await services.store.registry.credentials(tenant)
+        standing.blocked = standing.blocked or (limit_name if is_short else None)
 
     for period, limit in dollar_limits(limits, day_period(today), month_period(today)):
         spent, held = await counters.standing(tenant, Budget(standing.scope, period, limit), name)
@@ -57,13 +60,13 @@ async def standing_of(
         amounts = {"limit": limit, "spent": spent, "held": held, "remaining": left}
         in_usd = {f"{label}_usd": to_usd(nano) for label, nano in amounts.items()}
         standing.budgets.append({"scope": standing.scope, "period": kind} | in_usd)
-        check(limit - spent, period, _LIMIT_NAMES[kind])
+        await check(limit - spent, period, _LIMIT_NAMES[kind])
     if not isinstance(who, Key):
         standing.balance = await counters.credits.balance(tenant, name)
         if standing.balance is None and (settings.prepaid_users if who else settings.prepaid):
             standing.balance = 0
         if standing.balance is not None and (who or settings.prepaid):
-            check(standing.balance, "balance", "balance")
+            await check(standing.balance, "balance", "balance")
     if refusal and getattr(limits, rate := f"{refusal.of}_per_minute", None) == refusal.limit:
         standing.blocked = standing.blocked or rate
     return standing

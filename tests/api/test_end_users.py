@@ -23,6 +23,8 @@ def test_no_route_reaches_another_users_things(tenant, gateway, header):
     for path, methods in gateway.admin.get("/schema/openapi.json").json()["paths"].items():
         if not path.startswith("/v1/") or path.startswith("/v1/models"):
             continue
+        if "X-Tags" in str(methods):  # a model call, which the next test covers
+            continue
         for method in methods:
             body = {"items": [U()]} if path.endswith("items") else {"title": "mine"}
             body = {"position": 0} if path.endswith("rewind") else body
@@ -93,5 +95,6 @@ def test_usage_is_the_users_own(tenant):
     assert [row["user"] for row in get("usage", group_by="user").json()["data"]] == ["bob"]
     assert [call["user"] for call in get("usage/calls").json()["data"]] == ["bob"]
     refused = [get(path, user="ann") for path in ("usage", "usage/calls", "conversations")]
-    for reply in (*refused, get("usage", group_by="model")):
+    assert [row["requests"] for row in get("usage", group_by="model").json()["data"]] == [1]
+    for reply in refused:
         assert (reply.status_code, reply.json()["error"]["param"]) == (400, "user")

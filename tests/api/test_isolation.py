@@ -41,6 +41,7 @@ TENANT_ROUTES = {
     ("POST", MEMORY): ({"text": "mine"}, 404),
     ("DELETE", MEMORY): (None, 404),
     ("GET", ONE + "/transcript/{position}"): (None, 404),
+    ("GET", f"{ONE}/transcript"): (None, 404),
     ("GET", f"{ONE}/costliest_turn"): (None, 404),
     ("GET", "/v1/usage"): (None, 200),
     ("GET", "/v1/usage/calls"): (None, 200),
@@ -57,6 +58,12 @@ TENANT_ROUTES = {
 MESSAGES = TENANT_ROUTES["POST", "/v1/chat/completions"][0] | {"max_tokens": 9}
 TENANT_ROUTES["POST", "/v1/messages"] = (MESSAGES, 200)
 TENANT_ROUTES["POST", "/v1/messages/count_tokens"] = (MESSAGES, 200)
+TENANT_ROUTES["GET", "/v1/users/{user_id}"] = (None, 200)
+# These name nothing that is stored.
+for name in ("transcriptions", "translations", "speech"):
+    TENANT_ROUTES["POST", f"/v1/audio/{name}"] = ({"model": "m"}, 400)
+for name in ("images/generations", "images/edits", "moderations"):
+    TENANT_ROUTES["POST", f"/v1/{name}"] = ({"model": "m"}, 400)
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +88,7 @@ def test_every_route_keeps_tenants_apart(routes, new_tenant, gateway, provider):
         "item_id": response.output[0].id,
         "memory_id": memory.json()["id"],
         "position": "0",
+        "upstream": "main",
         "key_id": owner.new_key()["id"],
     }
     before = gateway.admin.get(f"{owner.admin_path}/export").text
@@ -108,16 +116,10 @@ def test_every_route_keeps_tenants_apart(routes, new_tenant, gateway, provider):
     assert gateway.admin.get(f"{owner.admin_path}/export").text == before
 
 
-def test_the_openapi_document_describes_the_management_routes(routes, gateway):
+def test_the_openapi_document_describes_every_route(routes, gateway):
     paths = gateway.http(None).get("/schema/openapi.json").json()["paths"]
     described = {(method.upper(), path) for path, methods in paths.items() for method in methods}
-    assert {path for _, path in routes - described} == {
-        "/v1/chat/completions",
-        "/v1/messages",
-        "/v1/messages/count_tokens",
-        "/v1/responses",
-        "/v1/embeddings",
-    }
+    assert routes - described == set()
     for path, methods in paths.items():
         for operation in methods.values():
             declared = {p["name"] for p in operation.get("parameters", ()) if p["in"] == "path"}

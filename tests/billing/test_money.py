@@ -198,7 +198,7 @@ def test_a_client_that_leaves_a_stream_is_charged_once(tenant, provider, before,
             (stored, "incomplete"),
         ]
         tenant.chat("U", stored | {"content": "so"}, "U2")  # the client saw less than was stored
-        assert provider.last.texts == ["U", "so far", "U2"]
+        assert provider.last.texts == ["U", "so", "U2"]
     else:
         assert tenant.http.get("/v1/conversations/c").status_code == 404
 

@@ -171,20 +171,25 @@ class Provider:
             self.uses.append(use)
         if not body.get("stream") and plan.stream is None:
             return web.json_response(reply, headers=plan.headers)
-        response = web.StreamResponse(headers={"content-type": "text/event-stream"} | plan.headers)
-        await response.prepare(request)
-        for event in events if plan.stream is None else plan.stream:
-            if isinstance(event, threading.Event):
-                await _wait(event)
-            elif event is DROP:
-                await asyncio.sleep(0.1)
-                request.transport.abort()
-            elif isinstance(event, bytes):
-                await response.write(event)
-            else:
-                name = f"event: {event['type']}\n" if "type" in event else ""
-                await response.write(f"{name}data: {json.dumps(event)}\n\n".encode())
-        return response
+        headers = {"content-type": "text/event-stream"} | plan.headers
+        return await send_stream(request, events if plan.stream is None else plan.stream, headers)
+
+
+async def send_stream(request, events, headers):
+    response = web.StreamResponse(headers=headers)
+    await response.prepare(request)
+    for event in events:
+        if isinstance(event, threading.Event):
+            await _wait(event)
+        elif event is DROP:
+            await asyncio.sleep(0.1)
+            request.transport.abort()
+        elif isinstance(event, bytes):
+            await response.write(event)
+        else:
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            await response.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+    return response
 
 
 async def _wait(gate):
