@@ -8,6 +8,7 @@ server:
 
 # data_dir: ./data                   # unset: the platform's user data folder
 admin_key: ${GATEWAY_ADMIN_KEY:-}    # unset: made on the first start, and kept in data_dir
+secret_key: ${GATEWAY_SECRET_KEY:-}  # encrypts tenants' own provider keys; unset: kept in data_dir
 billing_timezone: UTC                # where days and months begin, such as Asia/Seoul
 
 redis:
@@ -22,7 +23,7 @@ history:
   # ttl_days: 90                     # unset: named conversations are kept
 
 # With no `upstreams` and `models`, there is `echo`, an offline stand-in, and every other name
-# goes to OpenAI if OPENAI_API_KEY is set.
+# goes to OpenAI if OPENAI_API_KEY is set. `claude-*` goes to Anthropic if ANTHROPIC_API_KEY is.
 #
 # upstreams:
 #   openai:
@@ -51,6 +52,8 @@ history:
 #         history: {mode: off}
 #         limits: {requests_per_minute: 300}
 #     models: ["gpt-*", small]
+#     markup_percent: 20             # it is charged cost plus this, and sees only that
+#     prepaid: true                  # refused without credit: `gateway credits add acme 50`
 #     limits: {usd_per_day: 20, usd_per_month: 300, requests_per_minute: 600}
 #     user_limits: {usd_per_day: 1}  # for each end user
 #     history: {strategy: summary}
