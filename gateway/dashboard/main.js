@@ -1,5 +1,7 @@
 // Shows the view that the address names.
 
+import { billingView } from "./billing/billing.js";
+import { statementView } from "./billing/statement.js";
 import { conversationView } from "./conversations/conversation.js";
 import { conversationsView } from "./conversations/conversations.js";
 import { header } from "./shell/header.js";
@@ -11,6 +13,8 @@ import { applyTheme } from "./shell/theme.js";
 import { settingsView } from "./tenants/settings.js";
 import { tenantsView } from "./tenants/tenants.js";
 import { spendView } from "./usage/spend.js";
+import { standing } from "./usage/standing.js";
+import { userView } from "./users/user.js";
 import { fill } from "./widgets/dom.js";
 import { button, empty, heading, loaded, problem } from "./widgets/widgets.js";
 
@@ -18,13 +22,16 @@ const TENANT_VIEWS = {
   spend: spendView,
   conversations: conversationsView,
   conversation: conversationView,
-  settings: settingsView,
+  user: userView,
 };
+const ADMIN_VIEWS = { settings: settingsView, billing: billingView };
 const VIEWS = {
   "sign-in": signInView,
   "other-tenant": otherTenantView,
   tenants: tenantsView,
+  statement: statementView,
   ...TENANT_VIEWS,
+  ...ADMIN_VIEWS,
 };
 
 const main = document.querySelector("main");
@@ -34,11 +41,11 @@ let newestRoute;
 function allowed({ view, params }) {
   if (!session()) return { view: "sign-in", params: {} };
   const tenant = session().tenant ?? params.tenant;
-  if (!tenant) return { view: "tenants", params };
+  if (!tenant) return { view: view === "statement" ? view : "tenants", params };
   if ((params.tenant ?? tenant) !== tenant) {
     return { view: "other-tenant", params: { tenant, named: params.tenant } };
   }
-  const isOpen = Object.hasOwn(TENANT_VIEWS, view) && (view !== "settings" || isAdmin());
+  const isOpen = Object.hasOwn({ ...TENANT_VIEWS, ...(isAdmin() && ADMIN_VIEWS) }, view);
   const route = { view: isOpen ? view : "spend", params: { tenant, ...params } };
   // An address that is passed on must say whose data it means.
   if (!params.tenant) history.replaceState(history.state, "", link(route.view, route.params));
@@ -51,7 +58,10 @@ async function show() {
   for (const dialog of document.querySelectorAll("dialog")) dialog.remove();
   fill(document.querySelector("header"), header(route));
   main.ariaBusy = "true";
-  const content = await VIEWS[route.view](route.params).catch(failure);
+  const content = await Promise.all([
+    route.params.tenant && standing(route.params.tenant),
+    VIEWS[route.view](route.params).catch(failure),
+  ]);
   if (route !== newestRoute) return; // a slow answer must not cover a later view
   fill(main, content).ariaBusy = null;
   const title = main.querySelector("h1");

@@ -29,6 +29,8 @@ def test_hostile_text_stays_text(visit, new_tenant, provider):
 
     tab.page.get_by_label("Find a tenant").fill(tenant.id)
     shows_it(1)
+    tab.open("user", tenant=tenant.id, user=HOSTILE)
+    shows_it(6)  # the heading, three cells of the conversation and two of its call
     for view, times in (("settings", 1), ("spend", 3), ("conversations", 3)):
         tab.open(view, tenant=tenant.id)
         shows_it(times)
@@ -148,9 +150,11 @@ def test_no_view_is_wider_than_a_phone(visit, new_tenant):
     tenant.post("w" * 300, id="i" * 200, user="u" * 200)
     tab = visit(ADMIN_KEY, viewport=PHONE)
     widths = [tab.page.evaluate("document.documentElement.scrollWidth")]
-    for view in ("spend", "conversations", "conversation", "settings"):
-        tab.open(view, tenant=tenant.id, id="i" * 200)
+    for view in ("spend", "conversations", "conversation", "user", "billing", "settings"):
+        tab.open(view, tenant=tenant.id, id="i" * 200, user="u" * 200)
         widths.append(tab.page.evaluate("document.documentElement.scrollWidth"))
+    tab.open("statement")
+    widths.append(tab.page.evaluate("document.documentElement.scrollWidth"))
     assert set(widths) == {PHONE["width"]}
 
 

@@ -2,7 +2,8 @@
 
 from playwright.sync_api import expect
 
-from tests.support.browser import rows
+from tests.support.browser import ONE_DOLLAR, rows
+from tests.support.servers import ADMIN_KEY
 from tests.support.tenant import U
 
 
@@ -22,7 +23,8 @@ def test_long_lists_come_in_pages_and_can_be_filtered(visit, tenant):
     tab.page.go_back()
     expect(rows(tab.page)).to_have_count(27)
     expect(rows(tab.page).last).to_be_in_viewport()
-    tab.page.get_by_role("link", name="u0").first.click()
+    tab.page.get_by_label("End user").fill(" u0 ")
+    tab.button("Filter").click()
     expect(rows(tab.page)).to_contain_text(["c18", "c9", "c0"])
     tab.page.get_by_label("Status").select_option("archived")
     tab.button("Filter").click()
@@ -54,3 +56,22 @@ def test_rename_archive_restore_and_delete(visit, tenant):
     tab.confirm("Delete")
     expect(tab.page.locator("main")).to_contain_text("No conversations yet")
     assert tenant.get("conversations")["total"] == 0
+
+
+def test_an_end_users_page_has_their_spend_and_credit_and_erases_them(visit, tenant, provider):
+    provider.then(ONE_DOLLAR)
+    tenant.post("Ann's question", user="ann")
+    tenant.post("Bob's question", user="bob", id="other")
+    tab = visit(ADMIN_KEY)
+    tab.open("conversation", tenant=tenant.id, id="c")
+    tab.page.get_by_role("link", name="ann", exact=True).click()
+    expect(rows(tab.card("Conversations (1)"))).to_contain_text(["Ann's question"])
+    tab.button("Add credit").click()
+    tab.dialog.get_by_label("Amount").fill("2.5")
+    tab.confirm("Add")
+    expect(tab.card("Balance")).to_contain_text("$2.50")
+    tab.button("Erase end user").click()
+    tab.confirm("Erase")
+    expect(tab.card("Conversations (0)")).to_be_visible()
+    expect(tab.card("In all")).to_contain_text("$1.00")
+    assert [each["user"] for each in tenant.get("conversations")["data"]] == ["bob"]

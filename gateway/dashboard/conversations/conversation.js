@@ -1,9 +1,11 @@
 // One conversation: what its next turn would send, its transcript, and its details.
 
 import { get, tenantPath } from "../shell/api.js";
+import { userLink } from "../usage/standing.js";
+import { userBanner } from "../users/user.js";
 import { h } from "../widgets/dom.js";
-import { count, moment, usd } from "../widgets/format.js";
-import { hasCost } from "../widgets/measure.js";
+import { count, moment } from "../widgets/format.js";
+import { moneyFacts } from "../widgets/measure.js";
 import { card, facts, heading, note } from "../widgets/widgets.js";
 import { conversationActions } from "./actions.js";
 import { contextCard, questionCard, reachOf } from "./context.js";
@@ -23,7 +25,12 @@ export async function conversationView(params) {
   const reach = hasNextTurn ? reachOf(context) : conversation;
   const metadata = Object.entries(conversation.metadata).map(([name, value]) =>
     [name, typeof value === "string" ? value : JSON.stringify(value)]);
+  const [transcript, account] = await Promise.all([
+    transcriptCard(path, conversation, reach, params),
+    conversation.user && accountOf(conversation).catch(() => null),
+  ]);
   return [
+    account && userBanner(account),
     heading(conversation.title || "Untitled", id, conversationActions(path, conversation)),
     conversation.status === "archived" && h("p.caveat", "Archived: new turns are refused."),
     hasNextTurn
@@ -36,18 +43,20 @@ export async function conversationView(params) {
         metadata.length > 0 && card({ title: "Metadata" }, facts(metadata)),
         (conversation.summary || context.strategy === "summary") && summaryCallsCard(conversation)),
       h("div.later",
-        await transcriptCard(path, conversation, reach, params),
+        transcript,
         conversation.replaced_count > 0 && replacedCard(path))),
   ];
 }
 
+const accountOf = async ({ tenant, user }) => get(tenantPath(tenant, "users", user));
+
 function details(conversation) {
   return facts([
-    ["End user", conversation.user ?? "–"],
+    ["End user", userLink(conversation.tenant, conversation.user)],
     ["Status", conversation.status],
     ["Messages", count(conversation.message_count)],
     ["Tokens billed", count(conversation.total_tokens)],
-    hasCost(conversation) && ["Cost", usd(conversation.cost_usd)],
+    ...moneyFacts(conversation),
     ["Created", moment(conversation.created_at)],
     ["Updated", moment(conversation.updated_at)],
   ]);

@@ -2,29 +2,37 @@
 
 import { get, tenantPath } from "../shell/api.js";
 import { go, link } from "../shell/route.js";
+import { userLink } from "../usage/standing.js";
 import { h } from "../widgets/dom.js";
 import { firstCall } from "../widgets/first-call.js";
 import { compact, count, moment, plural, usd } from "../widgets/format.js";
 import { choice, field, inlineForm } from "../widgets/forms.js";
 import { hasCost } from "../widgets/measure.js";
 import { pagedTable } from "../widgets/table.js";
-import { badge, clipped, empty, heading, muted, note } from "../widgets/widgets.js";
-import { eraseUserButton } from "./actions.js";
+import { badge, clipped, empty, heading, note } from "../widgets/widgets.js";
 
 export async function conversationsView({ tenant, user, status }) {
-  const fetchPage = (after) =>
-    get(tenantPath(tenant, "conversations"), { limit: 25, after, user, status });
-  const page = await fetchPage();
+  user = user?.trim();
+  const { total, table } = await conversationsTable(tenant, { user, status, limit: 25 });
   const nothing = user || status
     ? empty("No conversation matches", note("An end user's id must match exactly."))
     : firstCall("No conversations yet");
-  const list = () => pagedTable("pages", columns(tenant, hasCost(page.data[0])), page, fetchPage);
   return [
-    heading("Conversations", `${plural(page.total, "conversation")}, newest first.`,
-      user && eraseUserButton(tenant, user)),
+    heading("Conversations", `${plural(total, "conversation")}, newest first.`,
+      user && h("a", { href: link("user", { tenant, user }) }, "This end user's page")),
     filters(tenant, user, status),
-    page.data.length ? h("section.card", await list()) : nothing,
+    table ? h("section.card", table) : nothing,
   ];
+}
+
+/** No table if the list is empty. */
+export async function conversationsTable(tenant, query) {
+  const fetchPage = (after) => get(tenantPath(tenant, "conversations"), { ...query, after });
+  const page = await fetchPage();
+  const [first] = page.data;
+  const table = first &&
+    await pagedTable("pages", columns(tenant, hasCost(first)), page, fetchPage);
+  return { total: page.total, table };
 }
 
 function filters(tenant, user, status) {
@@ -41,11 +49,9 @@ function columns(tenant, showsCost) {
     h("a", { href: link("conversation", { tenant, id }) }, clipped(title || "Untitled")),
     h("div.note", clipped(id)),
   ];
-  const user = ({ user }) =>
-    user ? h("a", { href: link("conversations", { tenant, user }) }, clipped(user)) : muted("–");
   return [
     { label: "Conversation", kind: "main", cell: title },
-    { label: "End user", kind: "minor", cell: user },
+    { label: "End user", kind: "minor", cell: (row) => userLink(tenant, row.user) },
     { label: "History", kind: "minor", cell: state },
     { label: "Messages", kind: "number", cell: (row) => count(row.message_count) },
     { label: "Tokens", kind: "number minor", cell: (row) => compact(row.total_tokens) },

@@ -18,11 +18,10 @@ export function summaryCallsCard({ tenant, id, created_at, updated_at }) {
   const [calls, place] = [[], h("div.later")];
   let after;
   async function addPage() {
-    const query = { conversation: id, ...days, limit: PAGE, after };
+    const query = { conversation: id, kind: "summary", ...days, limit: PAGE, after };
     const page = await get(tenantPath(tenant, "usage", "calls"), query);
     // An older call belongs to a deleted conversation of the same id.
-    const own = page.data.filter((call) => call.created_at >= created_at);
-    calls.push(...own.filter((call) => call.kind === "summary"));
+    calls.push(...page.data.filter((call) => call.created_at >= created_at));
     after = page.last_id;
     fill(place, listed(calls, page.has_more));
     return page.has_more;
@@ -41,7 +40,8 @@ function listed(calls, hasMore) {
     return isPriced ? callUsd(call.cost_usd) : "";
   };
   return [
-    note(plural(calls.length, "call"), hasMore && " so far", isPriced && `, ${callUsd(sum)} in all`),
+    note(plural(calls.length, "call"), hasMore && " so far",
+      isPriced && `, ${callUsd(sum)} in all`),
     h("div.scrolled", { tabindex: 0 }, table([
       { label: "Time", cell: (call) => moment(call.created_at) },
       { label: "Tokens", kind: "number", cell: (call) => count(tokensOf(call) || 0) },

@@ -12,9 +12,9 @@ export function header({ view, params: { tenant } }) {
   return [
     h("div.place",
       h("a.brand", { href: link(""), "aria-label": "Turnkeep" }, logo, h("span", "Turnkeep")),
-      session() && isAdmin() && h("a.crumb", { href: link("tenants") }, "Tenants"),
+      tenant && isAdmin() && h("a.crumb", { href: link("tenants") }, "Tenants"),
       tenant && h("span.crumb", tenant)),
-    tenant && tabs(view === "conversation" ? "conversations" : view, tenant),
+    session() && tabs(["conversation", "user"].includes(view) ? "conversations" : view, tenant),
     h("div.actions",
       session() && refresh(),
       button("Theme", switchTheme, "quiet"),
@@ -25,10 +25,13 @@ export function header({ view, params: { tenant } }) {
 function tabs(current, tenant) {
   const tab = (view, label) =>
     h("a", { href: link(view, { tenant }), "aria-current": view === current && "page" }, label);
-  return h("nav", { "aria-label": "Views" },
-    tab("spend", "Usage"),
-    tab("conversations", "Conversations"),
-    isAdmin() && tab("settings", "Keys and limits"));
+  return h("nav", { "aria-label": "Views" }, tenant
+    ? [
+      tab("spend", "Usage"),
+      tab("conversations", "Conversations"),
+      isAdmin() && [tab("billing", "Billing"), tab("settings", "Keys and limits")],
+    ]
+    : [tab("tenants", "Tenants"), tab("statement", "Statement")]);
 }
 
 /** The header is drawn as a view begins to load, so no figure is older than this. */

@@ -1,55 +1,91 @@
 // Lists, issues, changes and revokes a tenant's keys.
 
-import { tenantPath, write } from "../shell/api.js";
-import { reload } from "../shell/route.js";
-import { h } from "../widgets/dom.js";
+import { get, tenantPath, write } from "../shell/api.js";
+import { blockedBadge, refreshStanding } from "../usage/standing.js";
+import { fill, h } from "../widgets/dom.js";
 import { moment } from "../widgets/format.js";
-import { dialog, field, formDialog } from "../widgets/forms.js";
+import { confirmDialog, dialog, field, formDialog } from "../widgets/forms.js";
 import { table } from "../widgets/table.js";
 import { badge, button, card, clipped, empty, muted, note, notify } from "../widgets/widgets.js";
-import { describeLimits, limitFields, limitsIn } from "./limits.js";
+import { describeLimits, limitFields } from "./limits.js";
+import { givenIn, savingChanges } from "./settings-form.js";
 
-export function keysCard(tenant, keys) {
+/** It redraws only itself, so that what is typed elsewhere in the view stays. */
+export async function keysCard(tenant) {
+  const [path, list] = [tenantPath(tenant, "keys"), h("div")];
+  const keyPath = (key) => tenantPath(tenant, "keys", key.id);
+  const readKeys = async () => (await get(path, { revoked: true })).data;
+
+  async function draw() {
+    const keys = (await readKeys()).sort((a, b) => Boolean(a.revoked) - Boolean(b.revoked));
+    fill(list, keys.length
+      ? table(columns(edit, revoke), keys)
+      : empty("No keys yet", note("Issue one for each app, to see its spend apart.")));
+  }
+  async function change(method, key, body, done) {
+    await write(method, keyPath(key), body);
+    await Promise.all([draw(), refreshStanding(tenant)]);
+    notify(done);
+  }
+  function issue() {
+    async function submit(values) {
+      showSecret((await write("POST", path, givenIn(values))).key);
+      await draw();
+    }
+    formDialog("Issue a key", "Issue", submit, keyFields({}));
+  }
+  function edit(key) {
+    const save = (patch) => change("PATCH", key, patch, "Saved.");
+    const reread = async () => (await readKeys()).find(({ id }) => id === key.id);
+    formDialog("Edit key", "Save", savingChanges(key, keyFields, save, reread), keyFields(key));
+  }
+  function revoke(key) {
+    confirmDialog("Revoke this key?", "Revoke",
+      () => change("DELETE", key, undefined, "The key is revoked."),
+      "Apps that use ", h("strong", key.name || key.id), " stop working at once, for good.");
+  }
+
+  await draw();
+  return card({ title: "Keys", action: button("Issue a key", issue, "primary") }, list);
+}
+
+function columns(edit, revoke) {
+  const when = (seconds) => (seconds ? moment(seconds) : muted("never"));
   const name = (key) => [
     clipped(key.name || key.id),
-    h("div.note", [key.hint, describeLimits(key.limits)].filter(Boolean).join(" · ")),
+    !key.revoked && blockedBadge(key.blocked),
+    h("div.note", [key.hint, describeLimits(key.limits ?? {})].filter(Boolean).join(" · ")),
   ];
-  const when = (seconds) => (seconds ? moment(seconds) : muted("never"));
-  const expiry = ({ expires_at }) =>
-    expires_at && expires_at * 1000 < Date.now() ? badge("expired", "bad") : when(expires_at);
-  const actions = (key) => key.source === "config"
-    ? badge("config file")
-    : [button("Edit", () => edit(key), "small"), " ", button("Revoke", () => revoke(key), "small")];
-  const columns = [
+  function actions(key) {
+    if (key.revoked) return badge(["revoked", key.revoked_at && ` ${moment(key.revoked_at)}`]);
+    if (key.source === "config") return badge("config file");
+    const small = (label, action) => button(label, () => action(key), "small");
+    return [small("Edit", edit), " ", small("Revoke", revoke)];
+  }
+  const ifLive = (name) => (key) => (key.revoked ? muted("–") : when(key[name]));
+  return [
     { label: "Key", kind: "main", cell: name },
-    { label: "Last used", kind: "minor", cell: (key) => when(key.last_used_at) },
-    { label: "Expires", kind: "minor", cell: expiry },
+    { label: "Last used", kind: "minor", cell: ifLive("last_used_at") },
+    { label: "Expires", kind: "minor", cell: ifLive("expires_at") },
     { label: "Actions", kind: "number", cell: actions },
   ];
-  return card({ title: "Keys", action: button("Issue a key", () => issue(tenant), "primary") },
-    keys.length
-      ? table(columns, keys)
-      : empty("No keys yet", note("Issue one for each app, to see its spend apart.")));
 }
 
-const keyPath = (key) => tenantPath(key.tenant, "keys", key.id);
-const settingsIn = (values) => ({ name: values.name, limits: limitsIn(values, "limits") });
-
-function keyFields(key) {
+function keyFields({ name, limits, tags, expires_at }) {
+  const expiry = { name: "expires_at", type: "datetime-local", max: "9999-12-31T23:59" };
   return [
-    field("Name", { name: "name", value: key?.name, maxlength: 256 }),
-    limitFields("Limits of its own", "limits", key?.limits),
+    field("Name", { name: "name", value: name, maxlength: 256 }),
+    limitFields("Limits of its own", "limits", limits),
+    field("Tags on its calls", { name: "tags", value: tags?.join(", "), placeholder: "None" }),
+    field("Expires (optional)",
+      { ...expiry, value: localTime(expires_at), "data-problem": "must be in the future" }),
   ];
 }
 
-function issue(tenant) {
-  async function submit(values) {
-    const expires_at = values.expires ? Date.parse(values.expires) / 1000 : null;
-    const body = { ...settingsIn(values), expires_at };
-    showSecret((await write("POST", tenantPath(tenant, "keys"), body)).key);
-  }
-  formDialog("Issue a key", "Issue", submit,
-    keyFields(), field("Expires (optional)", { name: "expires", type: "datetime-local" }));
+function localTime(seconds) {
+  if (!seconds) return "";
+  const offset = new Date(seconds * 1000).getTimezoneOffset() * 60;
+  return new Date((seconds - offset) * 1000).toISOString().slice(0, 16);
 }
 
 function showSecret(secret) {
@@ -64,24 +100,4 @@ function showSecret(secret) {
     h("div.actions",
       navigator.clipboard && copy, // browsers offer it only over HTTPS and on localhost
       button("Done", () => element.close(), "primary")));
-  element.addEventListener("close", reload);
-}
-
-function edit(key) {
-  async function submit(values) {
-    await write("PATCH", keyPath(key), settingsIn(values));
-    notify("Saved.");
-    reload();
-  }
-  formDialog("Edit key", "Save", submit, keyFields(key));
-}
-
-function revoke(key) {
-  async function submit() {
-    await write("DELETE", keyPath(key));
-    notify("The key is revoked.");
-    reload();
-  }
-  formDialog("Revoke this key?", "Revoke", submit,
-    h("p", "Apps that use ", h("strong", key.name || key.id), " stop working at once, for good."));
 }

@@ -25,15 +25,6 @@ export function limitFields(legend, group, limits = {}) {
     })));
 }
 
-/** An empty field becomes null, which removes the limit. Dollars stay text, so they stay exact. */
-export function limitsIn(values, group) {
-  return Object.fromEntries(LIMITS.map(({ name }) => {
-    const text = values[`${group}.${name}`];
-    if (text === "") return [name, null];
-    return [name, isMoney(name) ? text : Number(text)];
-  }));
-}
-
 export function describeLimits(limits) {
   return LIMITS.filter(({ name }) => name in limits)
     .map(({ name, unit }) => `${(isMoney(name) ? usd : count)(limits[name])} ${unit}`)

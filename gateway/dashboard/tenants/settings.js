@@ -1,50 +1,53 @@
 // For the admin: one tenant's keys, limits and access.
 
 import { get, tenantPath, write } from "../shell/api.js";
+import { reload } from "../shell/route.js";
 import { h } from "../widgets/dom.js";
 import { checkbox, field, form } from "../widgets/forms.js";
 import { card, heading, notify } from "../widgets/widgets.js";
 import { keysCard } from "./keys.js";
-import { limitFields, limitsIn } from "./limits.js";
+import { limitFields } from "./limits.js";
+import { savingChanges } from "./settings-form.js";
 
 export async function settingsView({ tenant }) {
-  const [settings, keys] = await Promise.all([
-    get(tenantPath(tenant)),
-    get(tenantPath(tenant, "keys")),
-  ]);
+  const path = tenantPath(tenant);
+  const [settings, keys] = await Promise.all([get(path), keysCard(tenant)]);
   const isFixed = settings.source === "config";
+  async function save(patch) {
+    await write("PATCH", path, patch);
+    notify("Saved.");
+    reload();
+  }
+  const submit = savingChanges(settings, settingsFields, save, () => get(path));
   return [
     heading("Keys and limits", "Every worker obeys a change within a second."),
-    keysCard(tenant, keys.data),
+    keys,
     card({ title: "Limits and access" },
       isFixed && h("p.caveat", "This tenant comes from the config file. Change it there."),
-      h("fieldset", { disabled: isFixed }, settingsForm(settings))),
+      h("fieldset", { disabled: isFixed }, form("Save", submit, settingsFields(settings)))),
   ];
 }
 
-function settingsForm(settings) {
-  // An empty list allows no model, which an empty field cannot say; so only an edit is sent.
-  let savedModels = settings.models?.join(", ") ?? "";
-  async function save(values) {
-    const models = values.models.split(",").map((name) => name.trim()).filter(Boolean);
-    await write("PATCH", tenantPath(settings.id), {
-      name: values.name,
-      ...(values.models !== savedModels && { models: models.length ? models : null }),
-      show_cost: values.show_cost,
-      suspended: values.suspended,
-      limits: limitsIn(values, "limits"),
-      user_limits: limitsIn(values, "user_limits"),
-    });
-    savedModels = values.models;
-    notify("Saved.");
-  }
+function settingsFields(settings) {
+  const text = (label, name, more) => field(label, { name, value: settings[name], ...more });
+  const flag = (label, name) => checkbox(label, name, settings[name]);
+  const amount = { type: "number", min: 0, step: "any" };
   const placeholder = settings.models?.length === 0 ? "None" : "All. For example: gpt-*, small";
-  return form("Save", save,
+  return [
     h("div.halves",
-      field("Name", { name: "name", value: settings.name, maxlength: 256 }),
-      field("Allowed models", { name: "models", value: savedModels, placeholder })),
+      text("Name", "name", { maxlength: 256 }),
+      text("Allowed models", "models", { value: settings.models?.join(", "), placeholder })),
     limitFields("The whole tenant", "limits", settings.limits),
     limitFields("Each end user", "user_limits", settings.user_limits),
-    checkbox("Show dollar figures to this tenant's keys", "show_cost", settings.show_cost),
-    checkbox("Suspended: refuse its keys", "suspended", settings.suspended));
+    h("div.halves",
+      text("Markup on cost, in percent", "markup_percent", amount),
+      text("Warn when credit falls to, in USD", "low_balance_usd",
+        { ...amount, placeholder: "A fifth of the last top-up's balance" })),
+    h("div.flags",
+      flag("Prepaid: refuse its calls without credit", "prepaid"),
+      flag("Each end user needs credit of their own", "prepaid_users"),
+      flag("Show dollar figures to this tenant's keys", "show_cost"),
+      flag("Show them the balance even without those", "show_balance"),
+      flag("Suspended: refuse its keys", "suspended")),
+  ];
 }

@@ -1,28 +1,29 @@
-// The admin's overview: every tenant, the biggest spender first.
+// The admin's overview: every tenant, the blocked ones first and then by spend.
 
 import { get, write } from "../shell/api.js";
 import { remember, remembered } from "../shell/place.js";
 import { go, link } from "../shell/route.js";
 import { csvButton } from "../usage/breakdown.js";
+import { budgetUse, describeBudget } from "../usage/budgets.js";
 import { rangePicker } from "../usage/range.js";
+import { blockedBadge } from "../usage/standing.js";
 import { totalTiles } from "../usage/totals.js";
 import { fill, h } from "../widgets/dom.js";
-import { compact, count, plural, usd } from "../widgets/format.js";
-import { field, formDialog } from "../widgets/forms.js";
-import { tokensOf } from "../widgets/measure.js";
+import { count, plural, usd } from "../widgets/format.js";
+import { confirmDialog, field, formDialog } from "../widgets/forms.js";
+import { chargeOf, hasMargin } from "../widgets/measure.js";
 import { pagedTable } from "../widgets/table.js";
-import {
-  badge, budgetMeter, button, card, clipped, empty, heading, muted, note,
-} from "../widgets/widgets.js";
-import { limitFields, limitsIn } from "./limits.js";
+import { badge, button, card, clipped, empty, heading, muted, note } from "../widgets/widgets.js";
+import { limitFields } from "./limits.js";
+import { givenIn } from "./settings-form.js";
 
 const PAGE = 50;
-const UNUSED = { requests: 0, prompt_tokens: 0, completion_tokens: 0, cost_usd: 0, lost_usd: 0 };
+const UNUSED = { requests: 0, cost_usd: 0, margin_usd: 0 };
 
 export async function tenantsView(params) {
   const range = { start: params.start, end: params.end };
   const [{ data: tenants }, report] = await Promise.all([
-    get("/admin/tenants"),
+    get("/admin/tenants", { standing: true }),
     get("/admin/usage", range)
       .catch(async (refusal) => ({ ...(await get("/admin/usage")), refusal })),
   ]);
@@ -39,7 +40,7 @@ export async function tenantsView(params) {
     picker,
     totalTiles(report.totals),
     card({ title: "By tenant", action: csvButton("/admin/usage", range, "tenant") },
-      await searchable(rows, columns(range))),
+      await searchable(rows, columns(hasMargin(report.totals)))),
   ];
 }
 
@@ -48,7 +49,9 @@ function joined(tenants, usage) {
   const rows = new Map(tenants.map((settings) =>
     [settings.id, { ...UNUSED, tenant: settings.id, settings }]));
   for (const row of usage) rows.set(row.tenant, { ...rows.get(row.tenant), ...row });
-  return [...rows.values()].sort((a, b) => b.cost_usd - a.cost_usd);
+  const isBlocked = ({ settings }) => Boolean(settings?.standing.blocked && !settings.suspended);
+  return [...rows.values()]
+    .sort((a, b) => isBlocked(b) - isBlocked(a) || chargeOf(b) - chargeOf(a));
 }
 
 async function searchable(rows, shownColumns) {
@@ -73,39 +76,56 @@ async function searchable(rows, shownColumns) {
   return [h("input.search", { type: "search", ...label, value, oninput }), results];
 }
 
-function columns(range) {
+function columns(showsMargin) {
   const name = ({ tenant, settings }) => [
-    h("a", { href: link("spend", { tenant, ...range }) }, clipped(tenant)),
+    h("a", { href: link("spend", { tenant }) }, clipped(tenant)),
     settings?.name && h("div.note", clipped(settings.name)),
   ];
-  const state = ({ settings }) => {
-    if (!settings) return badge("deleted");
-    return settings.suspended ? badge("suspended", "bad") : badge("active", "good");
-  };
-  const budget = ({ tenant, settings, cost_usd, lost_usd }) => {
-    const limit = settings?.limits.usd_per_month;
-    if (limit === undefined) return muted("none");
-    const spent = Number(cost_usd) + Number(lost_usd);
-    return [usd(limit), budgetMeter(`${tenant}: budget used`, spent, limit)];
-  };
-  const isThisMonth = !range.start && !range.end;
+  const money = (label, name) => ({ label, kind: "number minor", cell: (row) => usd(row[name]) });
   return [
     { label: "Tenant", kind: "main", cell: name },
     { label: "Status", cell: state },
     { label: "Calls", kind: "number minor", cell: (row) => count(row.requests) },
-    { label: "Tokens", kind: "number minor", cell: (row) => compact(tokensOf(row)) },
-    { label: "Spend", kind: "number", cell: (row) => usd(row.cost_usd) },
-    isThisMonth && { label: "Monthly budget", kind: "number minor", cell: budget },
+    ...(showsMargin ? [money("Cost", "cost_usd"), money("Margin", "margin_usd")] : []),
+    { label: showsMargin ? "Charge" : "Spend", kind: "number", cell: (row) => usd(chargeOf(row)) },
+    { label: "Budgets and credit now", kind: "number minor", cell: budgets },
+  ];
+}
+
+function state({ settings, refused_requests: refused }) {
+  if (!settings) return badge("deleted");
+  const { blocked, others_blocked } = settings.standing;
+  return [
+    blockedBadge(blocked) ??
+      (others_blocked ? badge("partly blocked", "warn") : badge("active", "good")),
+    refused > 0 && h("div.note", `${count(refused)} refused`),
+  ];
+}
+
+function budgets({ tenant, settings }) {
+  const { budgets = [], balance_usd } = settings?.standing ?? {};
+  if (!budgets.length && balance_usd == null) return muted("none");
+  return [
+    budgets.map((budget) =>
+      h("div.budget", describeBudget(budget), budgetUse(tenant, budget, settings.standing))),
+    balance_usd != null && h("div.budget", `${usd(balance_usd)} of credit`),
   ];
 }
 
 function askForTenant() {
-  async function create({ id, name, ...values }) {
-    await write("POST", "/admin/tenants", { id, name, limits: limitsIn(values, "limits") });
-    go("settings", { tenant: id });
+  async function create(values, reuse_id) {
+    await write("POST", `/admin/tenants?reuse_id=${reuse_id}`, givenIn(values));
+    go("settings", { tenant: values.id });
   }
+  const createOrAsk = (values) => create(values, false).catch((error) => {
+    if (error.code !== "tenant_id_used_before") throw error;
+    confirmDialog("A deleted tenant had this id", "Use it anyway", () => create(values, true),
+      "A new tenant named ", h("strong", values.id), " takes over the deleted one's spend, credit ",
+      "and ledger, with its end users' ids. If it is another customer, choose another id.");
+    throw new Error("A deleted tenant had this id.");
+  });
   const rule = { pattern: "[A-Za-z0-9_\\-]{1,64}", title: "Up to 64 letters, digits, _ and -" };
-  formDialog("New tenant", "Create", create,
+  formDialog("New tenant", "Create", createOrAsk,
     field("Id", { name: "id", required: true, placeholder: "acme", ...rule }),
     field("Name", { name: "name", maxlength: 256 }),
     limitFields("Limits", "limits"));

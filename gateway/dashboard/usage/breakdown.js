@@ -1,14 +1,15 @@
-// The models, end users or keys that used the most.
+// The models, end users, keys or tags that used the most.
 
 import { downloadCsv, get } from "../shell/api.js";
 import { h } from "../widgets/dom.js";
 import { count } from "../widgets/format.js";
 import { measureOf } from "../widgets/measure.js";
 import { table } from "../widgets/table.js";
-import { button, card, clipped, later, muted, note } from "../widgets/widgets.js";
+import { button, card, later, muted, note } from "../widgets/widgets.js";
+import { blockedBadge, nameOf } from "./standing.js";
 
 const SHOWN = 5;
-const LABELS = { model: "Model", user: "End user", key: "Key" };
+const LABELS = { model: "Model", user: "End user", key: "Key", tag: "Tag" };
 
 export function csvButton(path, params, label) {
   const element = button("CSV", () => downloadCsv(path, params), "small");
@@ -26,13 +27,11 @@ export function breakdownCard(path, range, group_by) {
 function ranking(report) {
   const measure = measureOf(report);
   const whole = measure.of(report.totals) || 1;
-  const nameCell = (row) => {
-    const name = row.key_name || row[report.group_by];
-    return [
-      name ? clipped(name) : muted("None given"),
-      h("div.meter", { "--share": measure.of(row) / whole }),
-    ];
-  };
+  const nameCell = (row) => [
+    nameOf(report, row),
+    blockedBadge(row.blocked),
+    h("div.meter", { "--share": measure.of(row) / whole }),
+  ];
   const amountCell = (row) =>
     row.unpriced_requests && !measure.of(row) ? muted("unpriced") : measure.format(measure.of(row));
   const rest = report.row_count - report.data.length;
@@ -43,5 +42,6 @@ function ranking(report) {
       { label: measure.name, kind: "number", cell: amountCell },
     ], report.data),
     rest > 0 && note(`${count(rest)} more in the CSV.`),
+    report.group_by === "tag" && note("A call counts under each tag in its X-Tags header."),
   ];
 }

@@ -1,4 +1,4 @@
-// Where a tenant stands now: today, this month, and any other budget that applies to the key.
+// Where a tenant stands now: today, this month, its credit, and any other budget of the key's.
 
 import { h } from "../widgets/dom.js";
 import { plural, usd } from "../widgets/format.js";
@@ -6,6 +6,7 @@ import { hasCost, measureOf } from "../widgets/measure.js";
 import { budgetMeter, note, tile } from "../widgets/widgets.js";
 
 const PERIODS = { day: "today", month: "this month", total: "in all" };
+const SCOPES = { tenant: "Spent", key: "This key", user: "Budget" };
 
 /** `month` is this month's report, by day. */
 export function budgetTiles(month) {
@@ -17,24 +18,45 @@ export function budgetTiles(month) {
     const budget = budgets.find((each) => isMain(each) && each.period === period);
     const calls = plural(row?.requests ?? 0, "call");
     return tile(label, measure.format(row ? measure.of(row) : 0), budget
-      ? standing(label, budget)
+      ? remainder(label, budget, month)
       : note(hasCost(month.totals) ? `${calls}, no budget set` : `tokens in ${calls}`));
-  }
-  function otherTile(budget) {
-    const label = `${budget.scope === "key" ? "This key" : "Spent"} ${PERIODS[budget.period]}`;
-    return tile(label, usd(budget.spent_usd), standing(label, budget));
   }
 
   return h("div.tiles",
     periodTile("Today", "day", month.data.find((row) => row.day === month.today)),
     periodTile("This month", "month", month.totals),
-    budgets.filter((budget) => !isMain(budget)).map(otherTile));
+    month.balance_usd != null && balanceTile(month.balance_usd),
+    budgets.filter((budget) => !isMain(budget)).map((budget) => budgetTile(budget, month)));
 }
 
-function standing(label, { limit_usd, spent_usd, held_usd, remaining_usd }) {
+export const balanceTile = (balance) => tile("Balance", usd(balance), note("of credit"));
+
+export function budgetTile(budget, standing) {
+  const label = `${SCOPES[budget.scope]} ${PERIODS[budget.period]}`;
+  return tile(label, usd(budget.spent_usd), remainder(label, budget, standing));
+}
+
+/** A budget blocks before it is spent, once what is left cannot cover a call. */
+function isBlocking({ scope, period }, { blocked, blocked_scope = "tenant" }) {
+  const limit = period === "total" ? "usd_total" : `usd_per_${period}`;
+  return scope === blocked_scope && blocked === limit;
+}
+
+export function budgetUse(label, budget, standing) {
+  const { spent_usd, limit_usd } = budget;
+  return budgetMeter(`${label}: budget used`, spent_usd, limit_usd, isBlocking(budget, standing));
+}
+
+export const describeBudget = ({ spent_usd, limit_usd, period }) =>
+  `${usd(spent_usd)} of ${usd(limit_usd)} ${PERIODS[period]}`;
+
+function remainder(label, budget, standing) {
+  const { limit_usd, held_usd, remaining_usd } = budget;
   const held = Number(held_usd) > 0 && `, ${usd(held_usd)} held for calls under way`;
+  const tooLittle = isBlocking(budget, standing) && Number(remaining_usd) > 0 &&
+    h("span.problem", ": too little for the calls being made");
   return [
-    budgetMeter(`${label}: budget used`, spent_usd, limit_usd),
-    note(`${usd(remaining_usd)} left of ${usd(limit_usd)}`, held),
+    budgetUse(label, budget, standing),
+    note(`${usd(remaining_usd)} left of ${usd(limit_usd)}`, tooLittle, held),
   ];
 }

@@ -10,6 +10,7 @@ import { budgetTiles } from "./budgets.js";
 import { callsCard } from "./calls.js";
 import { chart } from "./chart.js";
 import { rangePicker } from "./range.js";
+import { refusalsCard } from "./standing.js";
 import { totalTiles } from "./totals.js";
 
 export async function spendView(params) {
@@ -34,7 +35,8 @@ function overRange(path, report) {
   const title = `${measureOf(report).name} over time`;
   return [
     totalTiles(report.totals),
+    report.totals.refused_requests > 0 && refusalsCard(path, range),
     card({ title, action: csvButton(path, range, "day") }, chart(report)),
-    h("div.thirds", ["model", "user", "key"].map((by) => breakdownCard(path, range, by))),
+    h("div.pairs", ["model", "user", "key", "tag"].map((by) => breakdownCard(path, range, by))),
   ];
 }

@@ -3,19 +3,16 @@
 import { h } from "../widgets/dom.js";
 import { compact, count, percent, plural, usd } from "../widgets/format.js";
 import { dialog } from "../widgets/forms.js";
-import { hasCost, tokensOf } from "../widgets/measure.js";
+import { hasCost, hasMargin, tokensOf } from "../widgets/measure.js";
 import { badge, button, facts, note, tile } from "../widgets/widgets.js";
 
 export function totalTiles(totals) {
-  const { requests, failed_requests, prompt_tokens, completion_tokens, cached_tokens } = totals;
+  const { requests, prompt_tokens, completion_tokens, cached_tokens } = totals;
   const tokens = note(`${compact(prompt_tokens)} tokens in, ${compact(completion_tokens)} out`);
   return [
-    h("div.tiles",
-      hasCost(totals)
-        ? tile("Spend", usd(totals.cost_usd), tokens)
-        : tile("Tokens", compact(tokensOf(totals)), tokens),
-      tile("Calls", count(requests),
-        note(failed_requests ? `${count(failed_requests)} more failed` : "None failed")),
+    h(hasMargin(totals) ? "div.tiles.six" : "div.tiles",
+      amountTiles(totals, tokens),
+      tile("Calls", count(requests), unserved(totals)),
       tile("Cache hit rate", prompt_tokens ? percent(cached_tokens / prompt_tokens) : "–",
         note(`${compact(cached_tokens)} prompt tokens cached`)),
       hasCost(totals)
@@ -23,6 +20,24 @@ export function totalTiles(totals) {
         : tile("Trimmed", compact(totals.trimmed_tokens), note("tokens of history not sent"))),
     caveats(totals),
   ];
+}
+
+function amountTiles(totals, tokens) {
+  if (!hasCost(totals)) return tile("Tokens", compact(tokensOf(totals)), tokens);
+  if (!hasMargin(totals)) return tile("Spend", usd(totals.cost_usd), tokens);
+  return [
+    tile("Charge", usd(totals.charge_usd), tokens),
+    tile("Cost", usd(totals.cost_usd), note("billed by providers")),
+    tile("Margin", usd(totals.margin_usd), note("charge less cost")),
+  ];
+}
+
+function unserved({ failed_requests: failed, refused_requests: refused }) {
+  if (!failed && !refused) return note("None failed or refused");
+  return note(
+    failed > 0 && `${count(failed)} more failed`,
+    failed > 0 && refused > 0 && ", ",
+    refused > 0 && h("span.problem", `${count(refused)} more refused`));
 }
 
 function savingTile(totals) {
@@ -58,6 +73,8 @@ function caveats(totals) {
       `Tokens are estimated for ${plural(estimated, "call")} where the provider reported none.`,
     lost_nano_usd > 0 &&
       `${usd(totals.lost_usd)} was held by calls that never reported back. Budgets count it.`,
+    totals.own_key_nano_usd > 0 &&
+      `Calls on a tenant's own provider key, worth ${usd(totals.own_key_usd)}, are not charged.`,
   ].filter(Boolean);
   return lines.length > 0 && h("p.caveat", lines.join(" "));
 }

@@ -5,7 +5,24 @@ import { compact, usd } from "./format.js";
 export const tokensOf = (row) => row.prompt_tokens + row.completion_tokens;
 export const hasCost = (row) => "cost_usd" in row;
 
-const SPEND = { name: "Spend", of: (row) => Number(row.cost_usd), format: usd };
+/** What the tenant owes. Its own keys read that as `cost_usd`, and never see the margin. */
+export const chargeOf = (row) => row.charge_usd ?? row.cost_usd;
+
+/** Without a markup, cost and charge are one figure, which the page calls spend. */
+export const hasMargin = (row) => Boolean(row.margin_nano_usd);
+
+const SPEND = { name: "Spend", of: (row) => Number(chargeOf(row)), format: usd };
 const TOKENS = { name: "Tokens", of: tokensOf, format: compact };
 
-export const measureOf = (report) => (hasCost(report.totals) ? SPEND : TOKENS);
+export function measureOf({ totals }) {
+  if (!hasCost(totals)) return TOKENS;
+  return hasMargin(totals) ? { ...SPEND, name: "Charge" } : SPEND;
+}
+
+/** Names and amounts, for a list of facts. */
+export function moneyFacts(row) {
+  if (!hasCost(row)) return [];
+  const cost = ["Cost", usd(row.cost_usd)];
+  if (!hasMargin(row)) return [cost];
+  return [cost, ["Charge", usd(row.charge_usd)], ["Margin", usd(row.margin_usd)]];
+}

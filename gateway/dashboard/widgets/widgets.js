@@ -41,9 +41,9 @@ export function facts(pairs) {
   return h("dl.facts", pairs.filter(Boolean).map(pair));
 }
 
-export function budgetMeter(label, spent, limit) {
+export function budgetMeter(label, spent, limit, isBlocking) {
   const share = Number(limit) ? Math.min(1, spent / limit) : 1;
-  const tone = share >= 1 ? "bad" : share >= 0.8 ? "warn" : "good";
+  const tone = share >= 1 || isBlocking ? "bad" : share >= 0.8 ? "warn" : "good";
   const reading = { role: "meter", "aria-label": label, "aria-valuenow": Math.round(share * 100) };
   return h(`div.meter.${tone}`, { ...reading, "--share": share });
 }

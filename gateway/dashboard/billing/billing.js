@@ -1,0 +1,24 @@
+// For the admin: what one tenant owes and has paid, and the provider keys that it brings.
+
+import { get, tenantPath } from "../shell/api.js";
+import { heading } from "../widgets/widgets.js";
+import { creditCard } from "./credit.js";
+import { ownKeysCard } from "./own-keys.js";
+import { tenantStatementCard } from "./statement.js";
+
+export async function billingView({ tenant, month }) {
+  // A deleted tenant may still owe.
+  const settings = await get(tenantPath(tenant)).catch((error) =>
+    error.status === 404 ? null : Promise.reject(error));
+  const cards = await Promise.all([
+    tenantStatementCard(tenant, month),
+    settings && creditCard(tenant, undefined, settings.prepaid),
+    settings && ownKeysCard(tenant),
+  ]);
+  return [heading("Billing", settings ? terms(settings) : "There is no such tenant now."), cards];
+}
+
+function terms({ markup_percent, prepaid }) {
+  const price = Number(markup_percent) ? `cost plus ${markup_percent}%` : "cost";
+  return `Charged at ${price}, ${prepaid ? "from credit" : "by invoice"}.`;
+}

@@ -1,0 +1,54 @@
+// One end user: where they stand, what they spent, their conversations and what is remembered.
+
+import { creditCard } from "../billing/credit.js";
+import { eraseUserButton } from "../conversations/actions.js";
+import { conversationsTable } from "../conversations/conversations.js";
+import { get, tenantPath } from "../shell/api.js";
+import { link } from "../shell/route.js";
+import { isAdmin } from "../shell/session.js";
+import { balanceTile, budgetTile } from "../usage/budgets.js";
+import { callsCard } from "../usage/calls.js";
+import { blockedBanner } from "../usage/standing.js";
+import { h } from "../widgets/dom.js";
+import { count, plural, usd } from "../widgets/format.js";
+import { chargeOf, hasCost, measureOf } from "../widgets/measure.js";
+import { card, heading, later, note, tile } from "../widgets/widgets.js";
+
+export async function userView({ tenant, user }) {
+  if (!user) throw new Error("The address names no end user.");
+  const [account, settings] = await Promise.all([
+    get(tenantPath(tenant, "users", user)),
+    isAdmin() && get(tenantPath(tenant)),
+  ]);
+  const search = h("a", { href: link("conversations", { tenant, user }) }, "Search and sort");
+  const conversations = conversationsTable(tenant, { user, limit: 10 })
+    .then(({ table }) => table ?? note("None."));
+  return [
+    userBanner(account),
+    heading(user, "End user", eraseUserButton(tenant, user)),
+    tiles(account),
+    card({ title: `Conversations (${count(account.conversations)})`, action: search },
+      later(conversations)),
+    settings && later(creditCard(tenant, user, settings.prepaid_users)),
+    callsCard(tenant, { user }),
+  ];
+}
+
+/** What blocks the tenant or the key is already at the top of the view. */
+export function userBanner(account) {
+  return account.blocked_scope === "user" && blockedBanner(account,
+    `${plural(account.month.refused_requests, "call")} of theirs refused this month.`);
+}
+
+function tiles(account) {
+  const { month, total, budgets, balance_usd } = account;
+  const own = (budgets ?? []).filter(({ scope }) => scope === "user");
+  const measure = measureOf({ totals: month });
+  const refused = month.refused_requests > 0 && `, ${count(month.refused_requests)} refused`;
+  return h("div.tiles",
+    tile("This month", measure.format(measure.of(month)),
+      note(!hasCost(month) && "tokens in ", plural(month.requests, "call"), refused)),
+    hasCost(month) && tile("In all", usd(chargeOf(total))),
+    balance_usd != null && balanceTile(balance_usd),
+    own.map((each) => budgetTile(each, account)));
+}
