@@ -75,3 +75,21 @@ def test_an_end_users_page_has_their_spend_and_credit_and_erases_them(visit, ten
     expect(tab.card("Conversations (0)")).to_be_visible()
     expect(tab.card("In all")).to_contain_text("$1.00")
     assert [each["user"] for each in tenant.get("conversations")["data"]] == ["bob"]
+
+
+def test_memories_are_added_corrected_and_deleted(visit, tenant):
+    def remembered():
+        return [memory["text"] for memory in tenant.get("users/ann/memories")["data"]]
+
+    tab = visit(tenant.key)
+    tab.open("user", user="ann")
+    for action, text in (("Add a memory", "Lives in Seoul."), ("Correct", "Lives in <b>Busan.")):
+        tab.button(action).click()
+        tab.dialog.get_by_role("textbox").fill(text)
+        tab.confirm("Save")
+        expect(tab.card("Memories")).to_contain_text(f"{text}Added by hand")
+        assert remembered() == [text]
+    tab.button("Delete").click()
+    tab.confirm("Delete")
+    expect(tab.card("Memories")).to_contain_text("None.")
+    assert remembered() == []

@@ -13,6 +13,7 @@ import { h } from "../widgets/dom.js";
 import { count, plural, usd } from "../widgets/format.js";
 import { chargeOf, hasCost, measureOf } from "../widgets/measure.js";
 import { card, heading, later, note, tile } from "../widgets/widgets.js";
+import { memoriesCard } from "./memories.js";
 
 export async function userView({ tenant, user }) {
   if (!user) throw new Error("The address names no end user.");
@@ -29,6 +30,7 @@ export async function userView({ tenant, user }) {
     tiles(account),
     card({ title: `Conversations (${count(account.conversations)})`, action: search },
       later(conversations)),
+    memoriesCard(tenant, user),
     settings && later(creditCard(tenant, user, settings.prepaid_users)),
     callsCard(tenant, { user }),
   ];
