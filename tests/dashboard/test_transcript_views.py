@@ -1,10 +1,12 @@
 """Reading a conversation, in headless Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import ONE_DOLLAR, PHONE, rows
-from tests.support.provider import Plan
+from tests.support.provider import Plan, chat_usage
 from tests.support.servers import ADMIN_KEY, eventually
 from tests.support.tenant import A, T, U, calls, words
 
@@ -24,7 +26,16 @@ def test_the_transcript_shows_the_cut_the_summary_and_recall(visit, summarised):
     expect(sent.last).to_contain_text(f"{reply['tokens']} tokens · ${reply['cost_usd'][:-3]}")
     tab.page.get_by_label("Question", exact=True).fill("What is my locker code?")
     tab.button("Preview").click()
+    tab.card("Try a question").get_by_role("link", name="#1", exact=True).click()
+    expect(tab.page.locator(".target")).to_contain_text("4471")
+    tab.page.go_back()
     expect(tab.card("Try a question")).to_contain_text("4471")
+
+    tab.button("Correct the summary").click()
+    tab.dialog.get_by_role("textbox").fill("They spoke of a teapot.")
+    tab.confirm("Save")
+    expect(tab.page.locator(".insert .text").last).to_have_text("They spoke of a teapot.")
+    assert summarised.conversation()["summary"] == "They spoke of a teapot."
 
 
 def test_replaced_messages_long_texts_and_images(visit, tenant):
@@ -139,3 +150,47 @@ def test_on_a_phone_the_preview_comes_before_the_transcript(visit, summarised):
     paid = [call for call in summarised.ledger() if call["kind"] == "summary"]
     expect(rows(tab.card("Summary calls"))).to_have_count(len(paid))
     expect(tab.card("Summary calls")).to_contain_text(f"${len(paid)}.000000 in all")
+
+
+def test_the_preview_is_the_next_prompt_under_the_last_turns_settings(visit, tenant, provider):
+    key = tenant.new_key(name="kiosk", history={"strategy": "window", "max_messages": 10})["key"]
+    tools = [{"type": "function", "function": {"name": "look_up"}}]
+    turn = {"headers": {"authorization": f"Bearer {key}"}, "tools": tools}
+    tenant.post(*(each for n in range(39) for each in (U(f"Q{n}"), A(f"R{n}"))), "Last", **turn)
+    newest = tenant.messages()[-1]["id"]
+    tenant.http.delete(f"/v1/conversations/c/items/{newest}").raise_for_status()
+    tenant.post("One more", **turn).raise_for_status()
+    tab = visit(ADMIN_KEY)
+    tab.open("conversation", tenant=tenant.id, id="c")
+    shown = tab.page.locator(".cut ~ .message[id] .text").all_inner_texts()
+    preview = tab.card("What the model sees next")
+    expect(preview).to_contain_text(
+        f"{81 - len(shown)} messages not sent{len(shown)} messages sent"
+    )
+    expect(preview).to_contain_text(re.compile("of tool definitions.*kiosk"))
+    tenant.post("Next", **turn)
+    assert "\n\n".join(provider.last.texts) == "\n\n".join([*shown, "Next"])
+
+    tab.page.get_by_label("Question", exact=True).fill("Q1?")
+    tab.button("Preview").click()
+    why = tenant.get("conversations/c/context", question="Q1?")["recall"]
+    assert why["reason"] == "off"
+    expect(tab.card("Try a question")).to_contain_text(why["explanation"])
+
+
+def test_a_question_can_be_tried_with_no_cut_when_recall_spans_conversations(
+    visit, new_tenant, provider
+):
+    tenant = new_tenant(history={"recall_tokens": 100, "recall_scope": "user"})
+    tenant.post("My locker code is 4471.", id="earlier", user="ann")
+    cached = chat_usage(1000, 1, prompt_tokens_details={"cached_tokens": 750})
+    provider.then(Plan(usage=cached))
+    tenant.post("Hello", user="ann")
+    tenant.settle()
+    tab = visit(tenant.key)
+    tab.open("conversation", id="c")
+    expect(tab.page.locator("#message-2")).to_contain_text("75% of its prompt cached")
+    tab.page.get_by_label("Question", exact=True).fill("What is my locker code?")
+    tab.button("Preview").click()
+    tab.page.get_by_role("link", name="earlier #1").click()
+    expect(tab.page.locator(".target")).to_contain_text("4471")

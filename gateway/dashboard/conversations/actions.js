@@ -42,6 +42,13 @@ export function conversationActions(path, conversation) {
   ];
 }
 
+export function correctSummary(path, { summary }) {
+  formDialog("Correct the summary", "Save", (fields) => change(path, fields, "Saved."),
+    textArea("Summary", { name: "summary", value: summary, rows: 10 }),
+    note("The next turn carries this text, and later summaries build on it. ",
+      "Leave it empty to have the summary written anew."));
+}
+
 export function eraseUserButton(tenant, user) {
   async function erase() {
     const { conversations } = await write("DELETE", tenantPath(tenant, "users", user));

@@ -38,7 +38,8 @@ export async function conversationView(params) {
       : card({ title: "What the model sees next" }, note(context.message)),
     h("div.with-aside",
       h("aside",
-        hasNextTurn && reach.cut > 0 && questionCard(path),
+        hasNextTurn && (context.recall.enabled || reach.cut > 0) &&
+          questionCard(path, conversation),
         card({ title: "Details" }, details(conversation)),
         metadata.length > 0 && card({ title: "Metadata" }, facts(metadata)),
         (conversation.summary || context.strategy === "summary") && summaryCallsCard(conversation)),

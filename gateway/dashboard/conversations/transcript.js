@@ -8,6 +8,7 @@ import { count, plural } from "../widgets/format.js";
 import { field, inlineForm } from "../widgets/forms.js";
 import { hasCost } from "../widgets/measure.js";
 import { badge, button, card, empty, later, moreButton, notify } from "../widgets/widgets.js";
+import { correctSummary } from "./actions.js";
 import { insert, message } from "./message.js";
 
 const PAGE = 50;
@@ -66,9 +67,10 @@ function atCut(path, conversation, { cut, summarised }) {
   const label = summarised
     ? `Summary of the first ${plural(summarised, "message")}`
     : "An earlier summary, no longer sent";
+  const correct = button("Correct the summary", () => correctSummary(path, conversation), "link");
   return [
     cut > 0 && h("div.cut", "The cut: earlier messages are not sent"),
-    conversation.summary && insert(label, conversation.summary),
+    conversation.summary && insert(label, conversation.summary, correct),
   ];
 }
 
