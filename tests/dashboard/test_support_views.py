@@ -3,8 +3,8 @@
 from playwright.sync_api import expect
 
 from tests.support.browser import ONE_DOLLAR, rows
-from tests.support.servers import ADMIN_KEY
-from tests.support.tenant import U
+from tests.support.servers import ADMIN_KEY, eventually
+from tests.support.tenant import A, Tenant, U, words
 
 
 def test_long_lists_come_in_pages_and_can_be_filtered(visit, tenant):
@@ -93,3 +93,36 @@ def test_memories_are_added_corrected_and_deleted(visit, tenant):
     tab.confirm("Delete")
     expect(tab.card("Memories")).to_contain_text("None.")
     assert remembered() == []
+
+
+def test_a_search_lands_on_the_marked_message_and_lists_sort(
+    visit, new_gateway, own_redis, provider, tmp_path
+):
+    gateway = new_gateway(archive={"url": f"sqlite:///{tmp_path}/archive.db"})
+    tenant = Tenant(gateway, own_redis.client)
+    filler = [each for n in range(40) for each in (U(f"Q{n}"), A(f"R{n}"))]
+    provider.then("A1", ONE_DOLLAR)
+    tenant.post(*filler, f"{words(2000)} A Refund\n(in full) is due. {words(900)}", id="found")
+    tenant.post("U1", id="dear")
+    tenant.post("U1", id="new")
+    tenant.post("U2", id="found")
+    eventually(lambda: tenant.get("conversations", q="refund")["data"])
+    eventually(lambda: len(tenant.get("conversations", sort="cost")["data"]) == 3)
+    tab = visit(tenant.key, at=gateway)
+    tab.open("conversations")
+    for sort, ids in (("Cost", "dear found new"), ("Last activity", "found new dear")):
+        tab.page.get_by_label("Sort by").select_option(label=sort)
+        tab.button("Filter").click()
+        expect(rows(tab.page).locator(".note")).to_have_text(ids.split())
+    tab.page.get_by_label("Phrase").fill("  refund  (in ")
+    tab.button("Filter").click()
+    expect(rows(tab.page).locator("mark")).to_have_text(["Refund (in"])
+    rows(tab.page).get_by_role("link").click()
+    expect(tab.page.locator("#message-81.target mark")).to_be_in_viewport()
+
+
+def test_a_search_without_the_archive_says_why(visit, tenant):
+    tab = visit(tenant.key)
+    tab.open("conversations", q="refund")
+    expect(tab.page.get_by_role("alert")).to_contain_text("“Phrase”: searching needs the archive")
+    expect(tab.page.get_by_label("Phrase")).to_have_value("refund")

@@ -1,4 +1,4 @@
-// A tenant's conversations, newest first.
+// A tenant's conversations: searched, filtered and sorted.
 
 import { get, tenantPath } from "../shell/api.js";
 import { go, link } from "../shell/route.js";
@@ -6,59 +6,76 @@ import { userLink } from "../usage/standing.js";
 import { h } from "../widgets/dom.js";
 import { firstCall } from "../widgets/first-call.js";
 import { compact, count, moment, plural, usd } from "../widgets/format.js";
-import { choice, field, inlineForm } from "../widgets/forms.js";
+import { choice, field, inlineForm, showRefusal } from "../widgets/forms.js";
 import { hasCost } from "../widgets/measure.js";
 import { pagedTable } from "../widgets/table.js";
-import { badge, clipped, empty, heading, note } from "../widgets/widgets.js";
+import { badge, clipped, empty, heading, marked, note } from "../widgets/widgets.js";
 
-export async function conversationsView({ tenant, user, status }) {
-  user = user?.trim();
-  const { total, table } = await conversationsTable(tenant, { user, status, limit: 25 });
-  const nothing = user || status
-    ? empty("No conversation matches", note("An end user's id must match exactly."))
+const STATUSES = { "": "Any", active: "Active", archived: "Archived" };
+const SORTS = { "": "Newest", updated: "Last activity", cost: "Cost" };
+
+export async function conversationsView({ tenant, status, sort, ...typed }) {
+  const [q, user] = [typed.q, typed.user].map((text) => text?.trim());
+  const query = { q, user, status, sort };
+  const { total, table, hidesCost, refusal } = await conversationsTable(tenant, query, 25)
+    .catch((error) => (error.status === 400 ? { refusal: error } : Promise.reject(error)));
+  const nothing = q || user || status
+    ? empty("No conversation matches", note("An end user's id must match exactly, and a phrase ",
+      "from the start of a word."))
     : firstCall("No conversations yet");
   return [
-    heading("Conversations", `${plural(total, "conversation")}, newest first.`,
-      user && h("a", { href: link("user", { tenant, user }) }, "This end user's page")),
-    filters(tenant, user, status),
-    table ? h("section.card", table) : nothing,
+    heading("Conversations", total !== undefined && `${plural(total, "conversation")}.`,
+      inlineForm("Open", ({ id }) => go("conversation", { tenant, id }),
+        field("Conversation id", { name: "id", required: true }))),
+    filters(tenant, query, hidesCost, refusal),
+    user && h("a", { href: link("user", { tenant, user }) }, "This end user's page"),
+    !refusal && (table ? h("section.card", table) : nothing),
   ];
 }
 
-/** No table if the list is empty. */
-export async function conversationsTable(tenant, query) {
-  const fetchPage = (after) => get(tenantPath(tenant, "conversations"), { ...query, after });
+/** No table if the list is empty. A search has no total unless it fits on one page. */
+export async function conversationsTable(tenant, query, limit) {
+  const fetchPage = (after) => get(tenantPath(tenant, "conversations"), { ...query, limit, after });
   const page = await fetchPage();
   const [first] = page.data;
   const table = first &&
-    await pagedTable("pages", columns(tenant, hasCost(first)), page, fetchPage);
-  return { total: page.total, table };
+    await pagedTable("pages", columns(tenant, query.q, hasCost(first)), page, fetchPage);
+  return { total: page.total, table, hidesCost: first && !hasCost(first) };
 }
 
-function filters(tenant, user, status) {
-  return h("div.range",
-    inlineForm("Filter", (values) => go("conversations", { tenant, ...values }),
-      field("End user", { name: "user", type: "search", value: user }),
-      choice("Status", "status", { "": "Any", active: "Active", archived: "Archived" }, status)),
-    inlineForm("Open", ({ id }) => go("conversation", { tenant, id }),
-      field("Conversation id", { name: "id", required: true })));
+function filters(tenant, { q, user, status, sort }, hidesCost, refusal) {
+  const { cost, ...costless } = SORTS;
+  const element = inlineForm("Filter", (values) => go("conversations", { tenant, ...values }),
+    field("Phrase", { name: "q", type: "search", value: q, maxlength: 256 }),
+    field("End user", { name: "user", type: "search", value: user }),
+    choice("Status", "status", STATUSES, status),
+    choice("Sort by", "sort", hidesCost ? costless : SORTS, sort));
+  if (refusal) showRefusal(element.firstChild, refusal);
+  return h("div.filters", element);
 }
 
-function columns(tenant, showsCost) {
-  const title = ({ id, title }) => [
-    h("a", { href: link("conversation", { tenant, id }) }, clipped(title || "Untitled")),
-    h("div.note", clipped(id)),
-  ];
+function columns(tenant, q, showsCost) {
+  function title({ id, title, snippet, position }) {
+    const match = snippet !== undefined && { message: position + 1, q };
+    const href = link("conversation", { tenant, id, ...match });
+    return [
+      h("a", { href }, clipped(title || "Untitled")),
+      h("div.note", clipped(id)),
+      match && h("p.snippet", { dir: "auto" }, marked(snippet, q)),
+    ];
+  }
   return [
     { label: "Conversation", kind: "main", cell: title },
     { label: "End user", kind: "minor", cell: (row) => userLink(tenant, row.user) },
     { label: "History", kind: "minor", cell: state },
-    { label: "Messages", kind: "number", cell: (row) => count(row.message_count) },
+    { label: "Messages", kind: q ? "number minor" : "number", cell: messages },
     { label: "Tokens", kind: "number minor", cell: (row) => compact(row.total_tokens) },
     showsCost && { label: "Cost", kind: "number", cell: (row) => usd(row.cost_usd) },
     { label: "Updated", kind: "number minor", cell: (row) => moment(row.updated_at) },
   ];
 }
+
+const messages = (row) => count(row.message_count);
 
 function state({ status, summary, cut }) {
   if (status !== "active") return badge(status);

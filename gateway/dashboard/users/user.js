@@ -22,7 +22,7 @@ export async function userView({ tenant, user }) {
     isAdmin() && get(tenantPath(tenant)),
   ]);
   const search = h("a", { href: link("conversations", { tenant, user }) }, "Search and sort");
-  const conversations = conversationsTable(tenant, { user, limit: 10 })
+  const conversations = conversationsTable(tenant, { user, sort: "updated" }, 10)
     .then(({ table }) => table ?? note("None."));
   return [
     userBanner(account),
