@@ -19,7 +19,11 @@ VIEWS = {
     "Usage": ("spend", {"tenant": "t0"}),
     "Conversations": ("conversations", {"tenant": "t0"}),
     "One end user's conversations": ("conversations", {"tenant": "t0", "user": "u0"}),
+    "Conversations by last activity": ("conversations", {"tenant": "t0", "sort": "updated"}),
+    "An end user": ("user", {"tenant": "t0", "user": "u0"}),
     "Transcript": ("conversation", {"tenant": "t0", "id": "c0"}),
+    "Billing": ("billing", {"tenant": "t0"}),
+    "Statement": ("statement", {}),
     "Keys and limits": ("settings", {"tenant": "t0"}),
 }
 MODELS = {"echo": {"upstream": "echo", "price": {"input": 1, "output": 5}}}

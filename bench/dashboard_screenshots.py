@@ -11,15 +11,21 @@ from typing import Any
 
 from bench.dashboard_traffic import MODELS, fill_month, services_beside
 from tests.support.browser import PHONE, Dashboard, chromium
-from tests.support.provider import Provider
+from tests.support.provider import Plan, Provider
 from tests.support.servers import ADMIN_KEY, Gateway, RedisServer
-from tests.support.tenant import base_config
+from tests.support.tenant import T, Tenant, base_config, calls
 
 LOOKS: dict[str, dict[str, Any]] = {
     "light": {},
     "dark": {"color_scheme": "dark"},
     "phone": {"viewport": PHONE},
 }
+USER = "customer-101"
+
+
+def config_for(redis: RedisServer, provider: Provider) -> dict[str, Any]:
+    archive = {"url": f"sqlite:///{redis.folder}/archive.db"}
+    return base_config(redis.url, provider) | {"models": MODELS, "archive": archive}
 
 
 async def fill(gateway: Gateway, provider: Provider) -> None:
@@ -27,8 +33,33 @@ async def fill(gateway: Gateway, provider: Provider) -> None:
         await fill_month(services, provider)
 
 
+def add_cases(gateway: Gateway, redis: RedisServer, provider: Provider) -> None:
+    """What a month of plain chat leaves out: tools, credit, refusals, memories and old keys."""
+    provider.reset()
+    keys = [
+        gateway.admin.post("/admin/tenants/acme/keys", json={"name": name}).json()
+        for name in ("agent", "old laptop")
+    ]
+    gateway.admin.delete(f"/admin/tenants/acme/keys/{keys[1]['id']}").raise_for_status()
+    acme = Tenant.existing(gateway, redis.client, "acme", keys[0]["key"])
+    provider.then(Plan(message=calls("call_1")), "Order 4471 is due on Friday.")
+    for said in ("Where is order 4471?", T("call_1", '{"due": "Friday"}')):
+        acme.post(said, id="tools", model="small", user=USER).raise_for_status()
+    memory = {"text": "Prefers delivery to the office in Busan."}
+    acme.http.post(f"/v1/users/{USER}/memories", json=memory).raise_for_status()
+    payment = {"id": "invoice-1041", "usd": "50", "note": "Bank transfer"}
+    gateway.admin.post("/admin/tenants/acme/credits", json=payment).raise_for_status()
+    for tenant in ({"id": "newcomer"}, {"id": "trial", "limits": {"usd_per_day": "0.001"}}):
+        gateway.admin.post("/admin/tenants", json=tenant).raise_for_status()
+    key = gateway.admin.post("/admin/tenants/trial/keys", json={"name": "web"}).json()["key"]
+    trial = Tenant.existing(gateway, redis.client, "trial", key)
+    for _ in range(3):
+        trial.post("Hello", model="large", user=USER, max_tokens=1000)
+
+
 def photograph(tab: Dashboard, gateway: Gateway, prefix: Path) -> None:
     def shoot(name: str, full_page: bool = True) -> None:
+        tab.settle()
         tab.page.screenshot(path=f"{prefix}-{name}.png", full_page=full_page)
 
     listed = gateway.admin.get("/admin/tenants/acme/conversations?limit=100").json()["data"]
@@ -36,13 +67,25 @@ def photograph(tab: Dashboard, gateway: Gateway, prefix: Path) -> None:
     shoot("sign-in")
     tab.sign_in(ADMIN_KEY)
     shoot("tenants")
-    for view in ("spend", "conversations", "conversation", "settings"):
-        tab.open(view, tenant="acme", id=summarised)
-        shoot(view)
+    views = {
+        "statement": ("statement", {"tenant": ""}),
+        "spend": ("spend", {}),
+        "conversations": ("conversations", {}),
+        "search": ("conversations", {"q": "blue kettle"}),
+        "conversation": ("conversation", {"id": summarised}),
+        "tools": ("conversation", {"id": "tools", "message": 3, "q": "due"}),
+        "user": ("user", {"user": USER}),
+        "billing": ("billing", {}),
+        "blocked": ("spend", {"tenant": "trial"}),
+        "empty": ("spend", {"tenant": "newcomer"}),
+        "settings": ("settings", {}),
+    }
+    for name, (view, params) in views.items():
+        tab.open(view, **{"tenant": "acme"} | params)
+        shoot(name)
     tab.button("Issue a key").click()
     shoot("dialog", full_page=False)
-    tab.open("spend", tenant="newcomer")
-    shoot("empty")
+    tab.page.keyboard.press("Escape")
     tab.button("Sign out").click()
     tab.sign_in(gateway.admin.post("/admin/tenants/storefront/keys").json()["key"])
     shoot("hidden-cost")
@@ -56,10 +99,10 @@ def main() -> None:
         TemporaryDirectory() as scratch,
         RedisServer(scratch) as redis,
         Provider() as provider,
-        Gateway(scratch, base_config(redis.url, provider) | {"models": MODELS}) as gateway,
+        Gateway(scratch, config_for(redis, provider)) as gateway,
     ):
         asyncio.run(fill(gateway, provider))
-        gateway.admin.post("/admin/tenants", json={"id": "newcomer"}).raise_for_status()
+        add_cases(gateway, redis, provider)
         with chromium() as browser:
             for look, options in LOOKS.items():
                 with Dashboard(browser, gateway, **options) as tab:

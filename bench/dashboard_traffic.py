@@ -8,13 +8,12 @@ from contextlib import asynccontextmanager, suppress
 from datetime import date, timedelta
 from typing import Any
 
-from gateway.core.ask import read_ask
-
 from gateway.config import load_config
 from gateway.core.errors import GatewayError
 from gateway.core.settings import KeySettings, TenantSettings
 from gateway.core.tenants import Caller
 from gateway.core.validation import convert
+from gateway.formats.reading import read_request
 from gateway.jobs import JOBS
 from gateway.manage.tenants import Tenants
 from gateway.turn.client import Client
@@ -31,7 +30,8 @@ MODELS = {
 TENANTS: dict[str, dict[str, Any]] = {
     "acme": {
         "name": "Acme support desk",
-        "limits": {"usd_per_day": 5, "usd_per_month": 60},
+        "limits": {"usd_per_day": 6, "usd_per_month": 75},
+        "markup_percent": 20,
         "history": {
             "strategy": "summary",
             "max_tokens": 900,
@@ -42,6 +42,7 @@ TENANTS: dict[str, dict[str, Any]] = {
     "research": {"name": "Research assistant", "history": {"max_tokens": 600}},
     "storefront": {"name": "Shop chat", "show_cost": False, "limits": {"usd_per_month": 10}},
 }
+TAGS = {"orders": 9, "returns": 5, "billing": 3, "account": 2, "trial": 1}
 EXCHANGES = [
     ("Order 4471 has not arrived. Where is it?", "It left the depot on Monday and is due Friday."),
     ("Can I change the delivery address?", "Yes, until the parcel is out for delivery."),
@@ -94,12 +95,19 @@ async def new_callers(
 
 
 async def say(
-    services: Services, caller: Caller, model: str, conversation: str, user: str, text: str
+    services: Services,
+    caller: Caller,
+    model: str,
+    conversation: str,
+    user: str,
+    text: str,
+    tag: str = "",
 ) -> None:
     body = {"model": model, "user": user, "messages": [PINNED, {"role": "user", "content": text}]}
-    headers, raw = {"x-conversation-id": conversation}, json.dumps(body).encode()
-    ask = read_ask("chat", new_request_id(), raw, body, headers, caller.history, 100)
-    await run_turn(services, caller, ask, Client())
+    headers = {"x-conversation-id": conversation} | ({"x-tags": tag} if tag else {})
+    raw = json.dumps(body).encode()
+    request = read_request("chat", new_request_id(), raw, body, headers, caller.history, 100)
+    await run_turn(services, caller, request, Client())
 
 
 async def fill_month(services: DatedServices, provider: Provider) -> None:
@@ -110,9 +118,10 @@ async def fill_month(services: DatedServices, provider: Provider) -> None:
     async def chat(caller: Caller, model: str, turns: int) -> None:
         name = f"ticket-{chance.randrange(10**5):05}"
         user = f"customer-{100 + int(chance.expovariate(0.2))}"
+        [tag] = chance.choices(list(TAGS), list(TAGS.values()))
         for _ in range(turns):
             with suppress(GatewayError):  # the provider's planned failures, and spent budgets
-                await say(services, caller, model, name, user, chance.choice(EXCHANGES)[0])
+                await say(services, caller, model, name, user, chance.choice(EXCHANGES)[0], tag)
 
     for rank, (tenant, settings) in enumerate(TENANTS.items(), 1):
         callers = await new_callers(services, tenant, settings, "web", "mobile", "back office")

@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from gateway.billing.figures import money_fields
 from gateway.core.conversation import Conversation
 from gateway.core.errors import not_found
 from gateway.core.jsontext import Json
@@ -77,7 +78,8 @@ class Transcript:
         )
 
     def _amount(self, record: Record) -> int:
-        return record.cost_nano_usd if self._caller.settings.show_cost else 0
+        money = money_fields(self._caller, record.cost_nano_usd, record.margin_nano_usd)
+        return int(money.get("cost_nano_usd", 0))
 
     async def _records(self, start: int, stop: int, part: Part) -> list[Record]:
         return await self._store.records(self._caller.tenant, self._conversation, start, stop, part)

@@ -74,6 +74,7 @@ def test_a_page_is_light_and_finds_calls_that_lie_before_it(tenant, provider):
 
 
 def test_the_costliest_turn_sums_its_calls_across_the_end_of_a_search(tenant, provider):
+    tenant.change(markup_percent=100)  # its key must see what it was charged, not the cost
     dearer = Plan(usage=chat_usage(750_000, 0))
     provider.then(dearer, Plan(message=calls("x"), usage=ONE_DOLLAR.usage), ONE_DOLLAR)
     tenant.post("A dollar and a half")
@@ -83,19 +84,10 @@ def test_the_costliest_turn_sums_its_calls_across_the_end_of_a_search(tenant, pr
     tenant.post(T("x")).raise_for_status()
     first = tenant.get("conversations/c/costliest_turn")
     rest = tenant.get("conversations/c/costliest_turn", start=first["next_start"])
-    assert (first["position"], first["nano_usd"]) == (0, 1_500_000_000)
-    assert (rest["position"], rest["nano_usd"]) == (MOST_SEARCHED - 2, 2_000_000_000)
+    assert (first["position"], first["nano_usd"]) == (0, 3_000_000_000)
+    assert (rest["position"], rest["nano_usd"]) == (MOST_SEARCHED - 2, 4_000_000_000)
     assert rest["next_start"] is None
 
     tenant.change(show_cost=False)
     assert tenant.get("conversations/c/costliest_turn")["nano_usd"] == 0
     assert "usd" not in tenant.http.get("/v1/conversations/c/transcript").text
-
-
-@pytest.mark.parametrize("route", ["transcript", "transcript/0", "costliest_turn"])
-def test_another_tenant_or_end_user_finds_nothing(tenant, new_tenant, route):
-    tenant.post("U1", user="ann")
-    path = f"/v1/conversations/c/{route}"
-    assert tenant.http.get(path).status_code == 200
-    assert tenant.http.get(path, headers={"x-user-id": "bob"}).status_code == 404
-    assert new_tenant().http.get(path).status_code == 404

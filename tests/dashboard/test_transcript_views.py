@@ -23,7 +23,8 @@ def test_the_transcript_shows_the_cut_the_summary_and_recall(visit, summarised):
     sent = tab.page.locator(".cut ~ .message[id]")
     expect(sent.locator(".text")).to_have_text([m["text"] for m in stored[cut:]])
     reply = stored[-1]
-    expect(sent.last).to_contain_text(f"{reply['tokens']} tokens · ${reply['cost_usd'][:-3]}")
+    expect(sent.last).to_contain_text(f"{reply['tokens']} tokens")
+    expect(sent.last).to_contain_text(f"${reply['cost_usd'][:-3]}")
     tab.page.get_by_label("Question", exact=True).fill("What is my locker code?")
     tab.button("Preview").click()
     tab.card("Try a question").get_by_role("link", name="#1", exact=True).click()

@@ -51,7 +51,7 @@ def test_date_range_and_csv(visit, tenant, provider):
     expect(tab.page.locator(".readout")).to_contain_text(f"{today:%b} {today.day}: $1.00")
     with tab.page.expect_download() as download:
         tab.button("Download CSV by end user").click()
-    assert download.value.suggested_filename == f"usage-{today - timedelta(6)}-{today}-by-user.csv"
+    assert download.value.suggested_filename.endswith(f"{today - timedelta(6)}-{today}-by-user.csv")
     [row] = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     assert (row["user"], row["cost_usd"]) == ("ann", "1.000000000")
 

@@ -8,12 +8,14 @@ import { compact, count, period, usd } from "../widgets/format.js";
 import { field, inlineForm, showRefusal } from "../widgets/forms.js";
 import { tokensOf } from "../widgets/measure.js";
 import { table } from "../widgets/table.js";
-import { card, clipped, empty, facts, heading, note, tile } from "../widgets/widgets.js";
+import { card, clipped, empty, facts, heading, muted, note, tile } from "../widgets/widgets.js";
 
 const PATH = "/admin/statement";
 
+// A tenant that has never had credit has no figures for it.
+const amount = (value) => (value === null ? muted("–") : usd(value));
 const money = (label, name, kind = "number") =>
-  ({ label, kind, cell: (row) => usd(row[`${name}_usd`]) });
+  ({ label, kind, cell: (row) => amount(row[`${name}_usd`]) });
 
 export async function statementView({ month }) {
   return [
@@ -49,10 +51,9 @@ function everyTenant({ month, totals, data }) {
     name && h("div.note", clipped(name)),
   ];
   const rows = data.map((row) => ({ ...row.totals, ...row }));
-  const owed = rows.reduce((sum, row) => sum + row.invoiced_nano_usd, 0) / 1e9;
   return [
     h("div.tiles",
-      tile("To invoice", usd(owed)),
+      tile("To invoice", usd(totals.invoiced_usd)),
       tile("Charge", usd(totals.charge_usd)),
       tile("Cost", usd(totals.cost_usd)),
       tile("Margin", usd(totals.margin_usd))),
@@ -71,7 +72,7 @@ function everyTenant({ month, totals, data }) {
 function oneTenant({ data: [account] }) {
   const drawn = (account.charges_nano_usd - account.invoiced_nano_usd) / 1e9;
   return [
-    table([
+    account.lines.length > 0 && table([
       { label: "Model", kind: "main", cell: (line) => clipped(line.model ?? "–") },
       { label: "Calls", kind: "number minor", cell: (line) => count(line.requests) },
       { label: "Tokens", kind: "number minor", cell: (line) => compact(tokensOf(line)) },
@@ -81,9 +82,9 @@ function oneTenant({ data: [account] }) {
     ], account.lines),
     h("div.halves.sums",
       facts([
-        ["Credit at the start", usd(account.opening_credit_usd)],
-        ["Payments", usd(account.payments_usd)],
-        ["Credit at the end", usd(account.closing_credit_usd)],
+        ["Credit at the start", amount(account.opening_credit_usd)],
+        ["Payments", amount(account.payments_usd)],
+        ["Credit at the end", amount(account.closing_credit_usd)],
       ]),
       facts([
         ["Charges", usd(account.charges_usd)],

@@ -97,7 +97,7 @@ function state({ settings, refused_requests: refused }) {
   const { blocked, others_blocked } = settings.standing;
   return [
     blockedBadge(blocked) ??
-      (others_blocked ? badge("partly blocked", "warn") : badge("active", "good")),
+      (others_blocked ? badge("some refused", "warn") : badge("active", "good")),
     refused > 0 && h("div.note", `${count(refused)} refused`),
   ];
 }

@@ -55,7 +55,8 @@ function standingOf(month, areOthersBlocked) {
   if (month.blocked) return blockedBanner(month, details);
   if (!areOthersBlocked && !refused) return null;
   return h("p.caveat",
-    areOthersBlocked && h("strong", "One or more keys or end users are blocked. "), details);
+    areOthersBlocked && h("strong", "A key or end user has just hit a limit of its own. "),
+    details);
 }
 
 export function refusalsCard(path, range) {

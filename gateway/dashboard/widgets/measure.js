@@ -5,7 +5,7 @@ import { compact, usd } from "./format.js";
 export const tokensOf = (row) => row.prompt_tokens + row.completion_tokens;
 export const hasCost = (row) => "cost_usd" in row;
 
-/** What the tenant owes. Its own keys read that as `cost_usd`, and never see the margin. */
+/** What the tenant owes. For its own keys `cost_usd` is that too: they never see the margin. */
 export const chargeOf = (row) => row.charge_usd ?? row.cost_usd;
 
 /** Without a markup, cost and charge are one figure, which the page calls spend. */
