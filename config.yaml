@@ -14,6 +14,10 @@ billing_timezone: UTC                # where days and months begin, such as Asia
 redis:
   url: ${GATEWAY_REDIS_URL:-}        # unset: the gateway runs a private Redis in data_dir
 
+archive:
+  url: ${GATEWAY_ARCHIVE_URL:-}      # unset: SQLite in data_dir with the private Redis, else off
+  # cold_after_s: 604800             # idle this long, a conversation leaves Redis; null keeps it
+
 history:
   strategy: tokens                   # tokens | window | summary | none
   max_tokens: 16000                  # from earlier turns; unset: what the model's window holds
