@@ -24,6 +24,7 @@ from gateway.api import (
     health,
     memories,
     models,
+    reload,
     responses,
     transcript,
     turns,
@@ -31,13 +32,14 @@ from gateway.api import (
 )
 from gateway.api.auth import as_admin, as_admin_for_tenant, as_tenant
 from gateway.api.errors import error_response
-from gateway.api.http import GatewayRequest, JsonResponse, with_raw_paths
+from gateway.api.http import GatewayRequest, JsonResponse, encode_pages, with_raw_paths
 from gateway.api.query import with_known_query
 from gateway.api.schema import SchemaWithModelCalls
 from gateway.api.server import Grace
 from gateway.api.slots import Slots
 from gateway.core.settings import Config
 from gateway.jobs import JOBS
+from gateway.reload import Reloader
 from gateway.worker.background import Background
 from gateway.worker.logs import set_up_logging
 from gateway.worker.services import Services
@@ -51,6 +53,7 @@ class Boot(msgspec.Struct):
     config: Config
     first_key_hash: str = ""
     supervisor_pid: int = 0
+    reloader: Reloader | None = None
 
 
 def create_app(boot: Boot) -> Litestar:
@@ -66,7 +69,11 @@ def create_app(boot: Boot) -> Litestar:
             route_handlers=[*models.HANDLERS, *responses.HANDLERS, *tenant_data],
             guards=[as_tenant, with_known_query],
         ),
-        Router("/admin", route_handlers=admin.HANDLERS, guards=[as_admin, with_known_query]),
+        Router(
+            "/admin",
+            route_handlers=[*admin.HANDLERS, *reload.HANDLERS],
+            guards=[as_admin, with_known_query],
+        ),
         Router(
             "/admin/tenants/{tenant_id:str}",
             route_handlers=[*tenant_data, *admin.TENANT_HANDLERS],
@@ -80,6 +87,7 @@ def create_app(boot: Boot) -> Litestar:
         state=State({"boot": boot, "slots": Slots(boot.config.server.max_in_flight)}),
         request_class=GatewayRequest,
         response_class=JsonResponse,
+        after_request=encode_pages,
         exception_handlers={Exception: error_response},
         logging_config=None,
         openapi_config=OpenAPIConfig(
@@ -104,7 +112,15 @@ async def _lifespan(app: Litestar) -> AsyncIterator[None]:
     boot: Boot = app.state.boot
     services = app.state.services = Services(boot.config, boot.first_key_hash)
     background, grace = Background(services, JOBS), Grace(boot.config.server.grace_s)
+
+    async def take_config() -> None:
+        if boot.reloader and (config := boot.reloader.take(services.config)):
+            services.configure(config)
+
+    app.state.take_config = take_config
     await background.start()
+    await take_config()  # a worker that replaces another starts from the first file
+    background.every(0.25, take_config)
     await services.tokenizer.counter_for("")
     if not services.tokenizer.is_exact:
         log.warning("Until tiktoken's vocabulary has loaded, history is trimmed by an estimate.")
@@ -127,3 +143,5 @@ async def _lifespan(app: Litestar) -> AsyncIterator[None]:
         await background.stop(grace.left_s)
         await services.routes.close()
         await services.store.link.close()
+        if services.traces:
+            services.traces.close()

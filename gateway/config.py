@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 import platformdirs
 import yaml
+from msgspec import inspect
 
 from gateway.core.errors import GatewayError, StartupError, invalid
 from gateway.core.jsontext import Json, as_object
@@ -29,9 +30,26 @@ _KNOWN_UPSTREAMS: dict[str, Json] = {
     "anthropic": {"base_url": "https://api.anthropic.com/v1", "apis": ["messages"]},
 }
 _FLAGS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
-_FLAG_SETTINGS = ("cluster", "stream_options", "conversation_from_user", "side_calls", "suspended",
-                  "show_cost", "provider_ids", "prepaid", "prepaid_users",
-                  "show_balance")  # fmt: skip
+
+
+def _leaves(kind: inspect.Type, setting: str = "") -> Iterator[tuple[str, inspect.Type]]:
+    """Every setting's name with each plain type that its value may have."""
+    if isinstance(kind, inspect.StructType):
+        parts = [(field.type, field.name) for field in kind.fields]
+    elif isinstance(kind, inspect.UnionType):
+        parts = [(option, setting) for option in kind.types]
+    elif inner := getattr(kind, "item_type", None) or getattr(kind, "value_type", None):
+        parts = [(inner, setting)]
+    else:
+        yield setting, kind
+        return
+    for part in parts:
+        yield from _leaves(*part)
+
+
+_LEAVES = list(_leaves(inspect.type_info(Config)))
+_FLAG_SETTINGS = {name for name, kind in _LEAVES if isinstance(kind, inspect.BoolType)}
+_CHOICES = {name: kind.values for name, kind in _LEAVES if isinstance(kind, inspect.LiteralType)}
 
 
 class _Loader(yaml.SafeLoader):
@@ -104,7 +122,10 @@ def _expanded(value: Any, path: str) -> Any:
         return found
 
     text = _VARIABLE.sub(read, value).strip()
-    return _FLAGS.get(text.lower(), text) if path.rpartition(".")[2] in _FLAG_SETTINGS else text
+    setting, lower = re.sub(r".*\.|\[\d+\]$", "", path), text.lower()
+    if setting in _FLAG_SETTINGS:
+        return _FLAGS.get(lower, text)
+    return lower if lower in _CHOICES.get(setting, ()) else text
 
 
 def _with_defaults(settings: Json, folder: Path) -> Json:
@@ -144,8 +165,11 @@ def _check(config: Config) -> None:
     if "echo" in config.upstreams:
         raise invalid("upstreams.echo", "is the built-in stand-in; choose another name")
     for name, model in config.models.items():
-        if model.upstream not in (known := [*config.upstreams, "echo"]):
+        members, known = [member.name for member in model.members], [*config.upstreams, "echo"]
+        if not set(members) <= set(known):
             raise invalid(f"models.{name}.upstream", f"must be one of {', '.join(known)}")
+        if len(set(members)) < len(members):
+            raise invalid(f"models.{name}.upstream", "lists an upstream twice; give it a weight")
         for fallback in model.fallbacks:
             check_model(fallback, f"models.{name}.fallbacks")
 

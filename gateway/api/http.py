@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
+import msgspec
 from litestar import Litestar, Request, Response
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -11,6 +12,8 @@ from gateway.core.errors import GatewayError
 from gateway.core.jsontext import encode, parse_body
 from gateway.core.tenants import Caller
 from gateway.core.validation import convert
+from gateway.manage.views import Page
+from gateway.worker.encoding import encode_in_turns
 from gateway.worker.services import Services, new_request_id
 
 
@@ -83,6 +86,13 @@ class JsonResponse(Response[Any]):
         return encode(content)
 
 
+async def encode_pages(response: Response[Any]) -> Response[Any]:
+    """A page of messages may hold much media."""
+    if isinstance(response.content, Page):
+        response.content = await encode_in_turns(msgspec.to_builtins(response.content))
+    return response
+
+
 def with_raw_paths(app: Litestar) -> ASGIApp:
     """Routes on the undecoded path, so that `team%2F7` is one id, and gives each request its id."""
 
@@ -98,6 +108,21 @@ def with_raw_paths(app: Litestar) -> ASGIApp:
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
             await send(message)
 
-        return await app(scope, receive, send_with_id)
+        if not (traces := app.state["services"].traces):
+            return await app(scope, receive, send_with_id)
+        method = scope.get("method", "")
+        headers = {
+            name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]
+        }
+        with traces.request(method, headers, request_id) as span:
+
+            async def send_and_note(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    # The route's template: a path can hold a user's id.
+                    name = f"{method} {scope.get('path_template', '')}".strip()
+                    traces.answered(span, name, message["status"])
+                await send_with_id(message)
+
+            return await app(scope, receive, send_and_note)
 
     return edge

@@ -5,6 +5,7 @@
 
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +20,9 @@ from gateway.api.connection import Connection
 from gateway.core.settings import Server
 
 
-def run_workers(make_app: Callable[[], ASGIApp], server: Server) -> None:
+def run_workers(
+    make_app: Callable[[], ASGIApp], server: Server, on_hangup: Callable[[], None]
+) -> None:
     protocol: Any = partial(Connection, server.slow_client_s)
     settings = uvicorn.Config(
         make_app,
@@ -41,8 +44,11 @@ def run_workers(make_app: Callable[[], ASGIApp], server: Server) -> None:
         server_header=False,
     )
     if server.workers > 1:
-        Multiprocess(settings, sockets=[settings.bind_socket()]).run()
+        supervisor = Multiprocess(settings, sockets=[settings.bind_socket()])
+        supervisor.handle_hup = on_hangup  # type: ignore[method-assign]  # its own restarts workers
+        supervisor.run()
     else:
+        signal.signal(signal.SIGHUP, lambda *_: threading.Thread(target=on_hangup).start())
         (worker := uvicorn.Server(settings)).run()
         sys.exit(0 if worker.started else 1)
 

@@ -66,8 +66,9 @@ def call_for(
     """Refuses what this tenant may not send, and what cannot be said to this provider."""
     if not turn.caller.settings.provider_ids:
         records = prompt.draft.pinned + prompt.draft.records
-        sent = [turn.request.body, *(record.message for record in records if not record.origin)]
-        if name := provider_id_in(sent):
+        rewritten = {id(record.message) for record in turn.incoming}  # such a copy has an origin
+        sent = [r.message for r in records if not r.origin or id(r.message) in rewritten]
+        if name := provider_id_in([turn.request.body, *sent]):
             problem = (
                 "is in the provider's storage, which this tenant may not use. Send the content."
             )

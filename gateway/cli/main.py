@@ -9,6 +9,7 @@ from gateway.core.errors import StartupError
 
 _COMMANDS = {
     "serve": "serve:serve",
+    "check": "check:check",
     "chat": "chat:chat",
     "tenants": "tenants:tenants",
     "keys": "keys:keys",

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -27,18 +28,17 @@ from gateway.cli.local import (
     own_url,
     saved,
 )
-from gateway.config import load_config
 from gateway.core.errors import GatewayError, StartupError
 from gateway.core.settings import Config, archive_url
 from gateway.core.tenants import hash_secret
 from gateway.manage.tenants import new_secret
+from gateway.reload import Reloader, checked_config
 from gateway.store.files import write_private
 from gateway.store.private_redis import private_redis
 from gateway.store.store import Store
-from gateway.upstream.catalogue import provider_id
-from gateway.upstream.proxies import check_proxies
 from gateway.worker.directory import check_format
 from gateway.worker.logs import set_up_logging
+from gateway.worker.services import wants_traces
 
 log = logging.getLogger("gateway")
 
@@ -53,12 +53,10 @@ def serve(
 ) -> None:
     """Run the gateway."""
     set_up_logging()
-    config = load_config(config_path)
+    config = in_file = checked_config(config_path)
     flags = {"host": host, "port": port, "workers": workers}
     config = replace(config, server=replace(config.server, **{n: v for n, v in flags.items() if v}))
-    for name, upstream in config.upstreams.items():
-        provider_id(name, upstream)
-    check_proxies(config)
+    _check_traces()
     _check_archive(config)
     _check_address(config)
     _raise_open_file_limit()
@@ -82,15 +80,15 @@ def serve(
             ) from None
         archive = replace(config.archive, url=archive_url(config) or "off")
         settled = replace(config, admin_key=admin_key, redis=redis, archive=archive)
-        boot = Boot(settled, first_key and hash_secret(first_key))
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="turnkeep-"))
+        reloader = Reloader(config_path, in_file, Path(scratch))
+        boot = Boot(settled, first_key and hash_secret(first_key), reloader=reloader)
         asyncio.run(_check_redis(boot.config))
         if config.server.workers > 1:
             boot.supervisor_pid = os.getpid()
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="turnkeep-")
-            )
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
         click.echo(_welcome(config, first_key if is_first_start else ""))
-        run_workers(partial(worker_app, boot), config.server)
+        run_workers(partial(worker_app, boot), config.server, reloader.on_hangup)
 
 
 def _kept_secret(config: Config, name: str, kind: str) -> str:
@@ -105,6 +103,13 @@ def _check_archive(config: Config) -> None:
         from gateway.archive.engine import check_archive_url  # noqa: PLC0415 (slow to load)
 
         check_archive_url(url, Path(config.data_dir))
+
+
+def _check_traces() -> None:
+    if wants_traces() and not find_spec("opentelemetry"):
+        raise StartupError(
+            "OTEL_EXPORTER_OTLP_ENDPOINT is set, but traces need the extra: install turnkeep[otel]."
+        )
 
 
 def _check_address(config: Config) -> None:

@@ -126,7 +126,7 @@ class Member(Section):
 
 
 class Model(Section):
-    upstream: str
+    upstream: str | Annotated[list[str | Member], Meta(min_length=1, max_length=64)]
     upstream_model: str | None = None
     context_window: Positive | None = None
     max_output_tokens: Positive = 16_384
@@ -134,6 +134,11 @@ class Model(Section):
     fallbacks: list[str] = []
     cache: Literal["auto", "prefix", "breakpoints"] = "auto"
     tenants: list[str] | None = None
+
+    @property
+    def members(self) -> list[Member]:
+        listed = [self.upstream] if isinstance(self.upstream, str) else self.upstream
+        return [Member(name=entry) if isinstance(entry, str) else entry for entry in listed]
 
 
 class History(Section):

@@ -3,7 +3,7 @@
 import difflib
 import re
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
@@ -47,9 +47,15 @@ def _in_plain_words(problem: str) -> str:
     return problem.replace("`", "")
 
 
+def _is_a(kind: Any, family: type) -> bool:
+    return isinstance(kind, type) and issubclass(kind, family)
+
+
 def _blame_a_part(value: Any, kind: Any, path: str) -> None:
     if get_origin(kind) in (Union, UnionType):
-        kind = get_args(kind)[0]
+        fitting = list if isinstance(value, list) else msgspec.Struct
+        options = [get_args(k)[0] if get_origin(k) is Annotated else k for k in get_args(kind)]
+        kind = next((k for k in options if _is_a(get_origin(k) or k, fitting)), get_args(kind)[0])
     prefix = f"{path}." if path else ""
     if isinstance(value, list) and get_origin(kind) is list:
         for index, entry in enumerate(value):
@@ -58,7 +64,7 @@ def _blame_a_part(value: Any, kind: Any, path: str) -> None:
         for name, entry in value.items():
             convert(name, get_args(kind)[0], f"{prefix}{name}")
             convert(entry, get_args(kind)[1], f"{prefix}{name}")
-    elif isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+    elif isinstance(value, dict) and _is_a(kind, msgspec.Struct):
         fields = {field.name: field.type for field in msgspec.structs.fields(kind)}
         for name, entry in value.items():
             if name in fields:

@@ -34,9 +34,11 @@ def _without_replies(
     stored: list[Record], request: list[Record], opening: int, after_opening: int
 ) -> Alignment:
     """Such a request is new, unless its client resends everything but the replies."""
-    canned = canned_part(request, opening)
-    if opening == len(request) and any(record.role == "user" for record in request[:canned]):
-        return Alignment([], opening, after_opening)  # the first turn again, examples and all
+    has_examples = any(record.role == "user" for record in request[: canned_part(request, opening)])
+    is_first = not any(record.role == "user" for record in stored[after_opening:])
+    if opening == len(request) and has_examples and is_first:
+        return Alignment([], opening, after_opening)  # the only turn again, examples and all
+    canned = canned_part(request, min(opening, len(request) - 1))  # a prefill is not canned
     sent = [record.digest for record in request[canned:]]
     own = [record.digest for record in stored if record.role != "assistant" and record.message]
     is_all = "" not in own

@@ -10,6 +10,7 @@ from gateway.turn.commit import Receipt, commit
 from gateway.turn.fallback import Plan, after_call, after_refusal, plan_for
 from gateway.turn.forward import forward
 from gateway.turn.retries import Attempt
+from gateway.upstream.pools import in_order
 from gateway.upstream.result import Result
 from gateway.upstream.routes import Route
 from gateway.worker.services import Services
@@ -19,7 +20,7 @@ async def call_model(
     services: Services, source: Source, routes: list[Route], attempt: Attempt, client: Client
 ) -> tuple[list[Result], Receipt | None]:
     store, config, turn = services.store, services.config, source.turn
-    plan: Plan | None = plan_for(routes)
+    plan: Plan | None = plan_for(_ordered(routes, source) if len(routes) > 1 else routes)
     results, receipt = list[Result](), None
     while plan and not client.gone:
         try:
@@ -28,7 +29,7 @@ async def call_model(
             call = call_for(turn, plan.route, prompt, len(results), payer, source.conversation_id)
             hold = await admit(store, call, alerts=config.budget_webhook is not None)
         except GatewayError as refusal:
-            plan = after_refusal(plan, refusal, results)
+            plan = after_refusal(plan, turn.caller.tenant, refusal, results)
             continue
         if client.gone:
             give_back(store, call)
@@ -41,3 +42,11 @@ async def call_model(
         if not (plan := after_call(plan, call, hold, result, is_final=client.started)):
             await answer(result, receipt, client)
     return results, receipt
+
+
+def _ordered(routes: list[Route], source: Source) -> list[Route]:
+    """A transcript that is not stored is known by its first question."""
+    turn = source.turn
+    conversation = source.conversation_id or turn.request.conversation
+    first = next((record.digest for record in turn.incoming if record.role == "user"), "")
+    return in_order(routes, turn.caller.tenant, conversation or first)

@@ -11,6 +11,7 @@ from gateway.billing.call import Call
 from gateway.billing.charge import Charge, counts_of, ledger_entry, price
 from gateway.core.jsontext import encode
 from gateway.core.money import to_nano, to_usd
+from gateway.formats.table import CONVERSING
 from gateway.history.source import Change, Source
 from gateway.store.codec import user_handle
 from gateway.store.commits import Commit
@@ -138,10 +139,28 @@ def _report(
 ) -> None:
     tenant, payer, seconds = call.turn.caller.tenant, call.payer, result.upstream_s
     services.metrics.note_call(
-        tenant, payer.model, payer.kind, result.outcome, seconds, charge.usage, charge.cost or 0
+        tenant,
+        payer.model,
+        payer.kind,
+        result.outcome,
+        seconds,
+        charge.usage,
+        charge.cost or 0,
+        charge.margin,
     )
     timing = {
         "upstream_ms": round(seconds * 1000, 1),
         "error": result.error and result.error.status,
     }
-    log_call({"time": round(time.time(), 3), "event": "call", "tenant": tenant} | entry | timing)
+    line = {"time": round(time.time(), 3), "event": "call", "tenant": tenant, **entry, **timing}
+    log_call(line)
+    if services.traces:
+        provider, served_by = call.route.provider, str(result.source.document.get("model") or "")
+        operation = "chat" if call.target.api in CONVERSING else call.target.api
+        services.traces.call(
+            operation,
+            provider.catalogue_id or provider.name,
+            served_by,
+            seconds,
+            line,
+        )

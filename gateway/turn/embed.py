@@ -56,13 +56,13 @@ async def _in_time(
     """None if it cannot be had now: the turn goes on with words alone."""
     try:
         route = services.routes.named(caller, model, param=None)
-        if route.skipped_until > time.monotonic():
+        if route.standing.is_avoided_by(caller.tenant):
             return None
         text = _opening(both_ends(question, 3 * _MOST_TOKENS), route, services.tokenizer.count)
         async with asyncio.timeout(QUESTION_WAIT_S):
             return await _embedded(services, caller, route, [text], known)
     except TimeoutError:
-        route.note(outage=True)
+        route.standing.note(caller.tenant, outage=True)
     except GatewayError:
         pass  # the ledger has a call that failed
     return None
@@ -93,7 +93,7 @@ async def _catch_up(services: Services, tenant: str, handle: str) -> None:
         space, start = await store.vectors.progress(tenant, handle)
         start = start if space.startswith(_model_of(route)) else 0
         loaded = await store.conversations.read(tenant, handle, start, start + _BATCH)
-        if not loaded.tail or route.skipped_until > time.monotonic():
+        if not loaded.tail or route.standing.is_avoided_by(caller.tenant):
             return
         try:
             found, sketches = await _sketches(

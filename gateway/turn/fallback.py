@@ -6,7 +6,7 @@ from gateway.billing.admission import Hold
 from gateway.billing.call import Call
 from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.core.turn import Overflow
-from gateway.upstream.adjustments import FOR_ONE_TURN, adjusted_for
+from gateway.upstream.adjustments import FOR_ONE_TURN, LITTLE_ROOM, adjusted_for
 from gateway.upstream.result import Result
 from gateway.upstream.routes import Route
 
@@ -31,12 +31,12 @@ def plan_for(routes: list[Route]) -> Plan:
     return Plan(routes[0], routes)
 
 
-def after_refusal(plan: Plan, refusal: GatewayError, results: list[Result]) -> Plan:
+def after_refusal(plan: Plan, tenant: str, refusal: GatewayError, results: list[Result]) -> Plan:
     """The route cannot take the turn. A fallback stands in for an outage, not for a refusal."""
     if isinstance(refusal, StoreUnavailable):
         raise refusal
     failure = results[-1].error if results else None
-    stands_in = any(route.skipped_until for route in plan.routes[1:])
+    stands_in = any(route.standing.is_avoided_by(tenant) for route in plan.routes[1:])
     if not plan.has_fallback or plan.overflow or not (failure or stands_in):
         raise failure or refusal
     return plan_for(plan.routes[1:])
@@ -46,11 +46,8 @@ def after_call(
     plan: Plan, call: Call, hold: Hold, result: Result, *, is_final: bool
 ) -> Plan | None:
     """None if the result is the turn's answer. `is_final` once the client has seen some of it."""
-    shared, error = plan.routes[0], result.error
-    shared.note(outage=bool(error and error.is_outage))
-    if result.outcome == "ok" and plan.route is not shared:
-        # Only now: an error can quote one client's words, and the route serves every tenant.
-        shared.adopt(plan.route, but=FOR_ONE_TURN)
+    error = result.error
+    _note(plan, call.turn.caller.tenant, result)
     if not error or is_final:
         return None
     if error.is_outage and plan.has_fallback:
@@ -69,3 +66,14 @@ def after_call(
     if error.is_overflow and not plan.overflow and call.prompt.can_shrink:
         return replace(plan, overflow=Overflow(call.prompt, error.window_share))
     return None
+
+
+def _note(plan: Plan, tenant: str, result: Result) -> None:
+    route, error = plan.route, result.error
+    route.standing.note(tenant, outage=bool(error and error.is_outage))
+    if error and error.status == 429 and not isinstance(route.settings.upstream, str):
+        route.standing.rest(error.retry_after_s)
+    if result.outcome == "ok" and plan.adjustments:
+        before = plan.routes[0]
+        cap = before.output_cap if LITTLE_ROOM in route.refused else route.output_cap
+        route.standing.learn(tenant, before.refused | route.refused - FOR_ONE_TURN, cap)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from gateway.billing.admission import Hold
 from gateway.billing.call import Call
 from gateway.core.errors import GatewayError
-from gateway.core.jsontext import Json, encode
+from gateway.core.jsontext import Json
 from gateway.core.money import Usage, to_usd
 from gateway.core.sse import EventReader
 from gateway.core.uploads import Form
@@ -20,6 +20,7 @@ from gateway.turn.client import Client
 from gateway.upstream.failures import ProviderError, unreachable
 from gateway.upstream.provider import Answer
 from gateway.upstream.result import Outcome, Result
+from gateway.worker.encoding import encode_in_turns
 from gateway.worker.metrics import Metrics
 
 _USAGE_WAIT_S = 5  # after the last choice has finished
@@ -119,7 +120,7 @@ class _Exchange:
 
     async def _send(self, sent: Outgoing) -> Answer:
         path, uploads = FORMATS[self._call.target.api].path, self._call.turn.request.uploads
-        body = Form(sent.body, uploads) if uploads else encode(sent.body)
+        body = Form(sent.body, uploads) if uploads else await encode_in_turns(sent.body)
         answer = await self._call.route.provider.send(path, body, sent.headers)
         self._headers.update(answer.headers)
         return answer

@@ -30,8 +30,9 @@ _A_CAP = re.compile(
 _LEAST_CAP = 16
 # Settings that a translation carries only if the model takes them.
 _HINTS = frozenset(("temperature", "top_p", "reasoning_effort", "parallel_tool_calls"))
+LITTLE_ROOM = "little_room"  # an output cap that is what this prompt leaves of the window
 # A refusal of these may be of one client's value, so it says nothing of the next call.
-FOR_ONE_TURN = _HINTS | {"reasoning"}
+FOR_ONE_TURN = _HINTS | {"reasoning", LITTLE_ROOM}
 
 
 def adjusted_for(
@@ -49,12 +50,15 @@ def adjusted_for(
         return None
     wordings = _WORDINGS | _PROMPT_WORDINGS if wrote_prompt else _WORDINGS
     found = [fact for wording, fact in wordings.items() if re.search(wording, words)]
-    optional = sent.added | _HINTS if is_translated else sent.added
+    # A wrong value or number of them is the client's doing, and says that the field is taken.
+    added = frozenset() if re.search("invalid value|a maximum of", words) else sent.added
+    optional = added | _HINTS if is_translated else added
     named = set(re.findall(r"\w+", words.replace("reasoning.effort", "reasoning_effort")))
     found += sorted(optional & named)
     if chose_length and _ABOUT_OUTPUT.search(words):
         if cap := _cap_in(words, error, max(sent.body.get(name) or 0 for name in _OUTPUT_FIELDS)):
-            return replace(route, output_cap=cap)
+            why = {LITTLE_ROOM} if re.search("prompt|input|remain|context", words) else set()
+            return replace(route, output_cap=cap, refused=route.refused | why)
         found += ["max_tokens"] if {"max_tokens", "max_completion_tokens"} <= named else []
     news = next((fact for fact in found if fact not in route.refused), None)
     return replace(route, refused=route.refused | {news}) if news else None

@@ -29,6 +29,8 @@ _TOO_LONG = _any_of(
     r"range of input length",
     r"inputs. tokens \+",
 )
+# A limit per minute speaks of tokens too. Waiting helps, unless one request is over all of it.
+_OVER_A_LIMIT = _any_of(r"too[_ ](long|large|big)|context[_ ]|reduce the length")
 _ACCOUNT = _any_of(
     r"insufficient[_ ](quota|balance|credits?|funds)",
     r"credit balance|billing[_ ](error|hard|not)|exceeded your current quota|api usage limits",
@@ -41,9 +43,12 @@ _BAD_INPUT = _any_of(
     r"image_(too|parse|file|content)|download_image|empty_image",
     _FLAGGED.pattern,
 )
+# Some servers answer 500 to a prompt that their chat template refuses, or to a broken image.
+_BAD_PROMPT = _any_of(r"jinja|chat template|(load|decode|identify) (the )?image")
 # Keys, and the ids of the operator's account, organisation and projects.
 _OPERATORS = re.compile(
-    r"\b(sk-[\w*.-]{6,}|(org|proj|wrkspc|acct)[-_](?=\w*[\dA-Z])\w{4,}|org-\w{3,})"
+    r"(\b|(?<=\\[nrt]))"  # in JSON, a line break ends in a letter
+    r"(sk-[\w*.-]{6,}|(org|proj|wrkspc|acct)[-_](?=\w*[\dA-Z])\w{4,}|org-\w{3,})"
 )
 _ORGANISATION = re.compile(r"(organi[sz]ation\W{1,3})[0-9a-f]{8}-[0-9a-f-]{27}")
 _FINAL = {"x-should-retry": "false"}
@@ -60,6 +65,12 @@ class ProviderError(GatewayError):
     @property
     def is_overflow(self) -> bool:
         return self.fault == "too_long"
+
+    @property
+    def retry_after_s(self) -> float:
+        """One second, if it does not say in seconds."""
+        asked = self.headers.get("retry-after", "")
+        return float(asked) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", asked) else 1
 
     @property
     def window_share(self) -> float:
@@ -103,7 +114,7 @@ def from_payload(
     kind, code, param = (details.get(name) for name in ("type", "code", "param"))
     inner = (details.get(name) for name in ("status_code", "code", "status"))
     stated = status or next((n for n in inner if isinstance(n, int) and 400 <= n < 600), None)
-    fault = _fault(stated, f"{kind} {code}", message)
+    fault = _fault(stated, f"{kind} {code}", message, names_field=bool(param))
     if fault == "account" and stated != 429:
         # The body may quote the operator's key or balance, and a 401 would blame the tenant's.
         is_unpaid = stated == 402 or (
@@ -130,21 +141,22 @@ def from_payload(
     return error
 
 
-def _fault(status: int | None, labels: str, message: str) -> Fault:
+def _fault(status: int | None, labels: str, message: str, *, names_field: bool) -> Fault:
     words = f"{labels} {message[:4000]}"
-    # An error can quote the client's request, so only its opening words may blame the account.
     is_clients = status is not None and 400 <= status < 500
-    if status in (401, 402, 407) or (status == 403 and not _FLAGGED.search(words)):
+    if status in (401, 402, 407) or (status == 403 and not (names_field or _FLAGGED.search(words))):
         return "account"
-    if status == 413 or _TOO_LONG.search(words):
+    if status == 413 or (
+        _TOO_LONG.search(words) and (status != 429 or _OVER_A_LIMIT.search(words))
+    ):
         return "too_long"
-    if _ACCOUNT.search(labels) or _ACCOUNT.match(message.lower().removeprefix("your ")):
+    # An error can quote the client, so only its opening words count, and not a field's path.
+    opening = "" if re.match(r"[\w.]+: ", message) else message.lower().removeprefix("your ")
+    if _ACCOUNT.search(labels) or _ACCOUNT.match(opening):
         return "account"
     if is_clients:
         return "outage" if status in (408, 429) else "client"
-    # Some servers answer 500 to a prompt that their chat template refuses.
-    is_bad = _BAD_INPUT.search(labels) or re.search("jinja|chat template", message, re.IGNORECASE)
-    return "client" if is_bad else "outage"
+    return "client" if _BAD_INPUT.search(labels) or _BAD_PROMPT.search(message) else "outage"
 
 
 def _redacted(payload: Any, secrets: Iterable[str]) -> Any:

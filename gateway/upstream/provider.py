@@ -8,6 +8,7 @@ import asyncio
 import re
 import socket
 import ssl
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
@@ -42,6 +43,7 @@ _CLOSED = (
     aiohttp.ClientOSError,
     aiohttp.ClientConnectionResetError,
 )
+_SLICE_BYTES = 2**20
 _REMEMBERED_OPENINGS = 10_000
 # The sockets opened for the call in this context. With none, it went on a kept-alive connection.
 _opened: ContextVar[list[socket.socket]] = ContextVar("opened")
@@ -147,24 +149,24 @@ class Provider:
         self, path: str, body: bytes | Form | None, headers: dict[str, str]
     ) -> aiohttp.ClientResponse:
         method, url, opened = "POST" if body else "GET", self._url(path), list[socket.socket]()
-        # A session's own headers would go to the proxy on CONNECT.
-        options: dict[str, Any] = {"data": body, "headers": headers, "proxy": self._proxy}
         if isinstance(body, Form):
-            options |= {"data": body.chunks(), "headers": headers | body.headers}
+            headers = headers | body.headers
+        elif body and len(body) > _SLICE_BYTES:
+            headers = headers | {"content-length": str(len(body))}
+        # A session's own headers would go to the proxy on CONNECT.
+        options: dict[str, Any] = {"headers": headers, "proxy": self._proxy}
         _opened.set(opened)
         try:
             return await self.connections._pooled.request(
-                method, url, allow_redirects=False, **options
+                method, url, data=_data(body), allow_redirects=False, **options
             )
         except _CLOSED as error:
             has_answered = not isinstance(getattr(error, "message", ""), str)
             if opened or has_answered:
                 raise
         # The provider had given that connection up, and never saw the call.
-        if isinstance(body, Form):
-            options["data"] = body.chunks()
         return await self.connections._unpooled.request(
-            method, url, allow_redirects=False, **options
+            method, url, data=_data(body), allow_redirects=False, **options
         )
 
     @cached_property
@@ -196,6 +198,19 @@ class Provider:
         if key and not (wire.key_header in headers and self.catalogue_id == "anthropic"):
             headers[header] = "Bearer " * (header == "authorization") + key
         return headers | {name.lower(): value for name, value in self.settings.headers.items()}
+
+
+def _data(body: bytes | Form | None) -> bytes | AsyncIterator[bytes | memoryview] | None:
+    if isinstance(body, Form):
+        return body.chunks()
+    return _slices(memoryview(body)) if body and len(body) > _SLICE_BYTES else body
+
+
+async def _slices(whole: memoryview) -> AsyncIterator[memoryview]:
+    """aiohttp would copy the bytes in one go, on the event loop."""
+    for start in range(0, len(whole), _SLICE_BYTES):
+        yield whole[start : start + _SLICE_BYTES]
+        await asyncio.sleep(0)
 
 
 def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:

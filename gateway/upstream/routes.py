@@ -13,7 +13,7 @@ from gateway.core.counting import CountText
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import as_object, decode, objects_in
 from gateway.core.money import Rates
-from gateway.core.settings import Config, Model
+from gateway.core.settings import Config, Member, Model
 from gateway.core.tenants import Caller
 from gateway.formats.table import CONVERSING
 from gateway.formats.target import Target
@@ -23,6 +23,7 @@ from gateway.upstream.facts import cache_marks, refused_by
 from gateway.upstream.failures import ProviderError
 from gateway.upstream.own_key import OwnKeyProvider
 from gateway.upstream.provider import Provider
+from gateway.upstream.standing import Standing
 
 _LIST_FOR_S = 300
 _USUAL_IMAGE_MODEL = "gpt-image-2"
@@ -37,9 +38,9 @@ class Route:
     catalogue: Catalogue
     fixed_rates: Rates | None
     refused: frozenset[str]  # known beforehand, or learnt from the provider's answers
+    standing: Standing
+    weight: float = 1  # among the members of its pool
     output_cap: int | None = None  # learnt too
-    failures: int = 0
-    skipped_until: float = 0
     is_own: bool = False  # one tenant's copy, on its own key
     models: Mapping[str, Model] = field(default_factory=dict)  # the whole table, for tools' prices
 
@@ -96,89 +97,98 @@ class Route:
         listed = self.catalogue.rates(self.provider.catalogue_id, model, "", 0) if model else None
         return listed or self.catalogue.rates("openai", _USUAL_IMAGE_MODEL, "", 0), bool(listed)
 
-    def adopt(self, adjusted: "Route", but: frozenset[str]) -> None:
-        self.refused |= adjusted.refused - but
-        self.output_cap = adjusted.output_cap
-
-    def note(self, *, outage: bool) -> None:
-        self.failures = self.failures + 1 if outage else 0
-        upstream = self.provider.settings
-        keeps_failing = self.failures >= upstream.skip_after_failures
-        self.skipped_until = time.monotonic() + upstream.skip_for_s if keeps_failing else 0
+    def as_known_to(self, tenant: str) -> "Route":
+        if not (lesson := self.standing.lesson_for(tenant)):
+            return self
+        return replace(self, refused=lesson.refused, output_cap=lesson.output_cap)
 
 
 class Routes:
     def __init__(self, config: Config, catalogue: Catalogue, count: CountText) -> None:
-        self._models = config.models
-        self._catalogue = catalogue
         self.tls = httpx.create_ssl_context()  # obeys SSL_CERT_FILE and SSL_CERT_DIR
         self._providers: dict[str, Provider] = {ECHO: Echo(count, self.tls)}
-        for name, upstream in config.upstreams.items():
+        self._retired: list[Provider] = []
+        self.configure(config, catalogue)
+
+    def configure(self, config: Config, catalogue: Catalogue) -> None:
+        """Calls in progress keep their routes, and an unchanged upstream its connections."""
+        self._models, self._catalogue = config.models, catalogue
+        for name, provider in list(self._providers.items()):
+            if name != ECHO and config.upstreams.get(name) != provider.settings:
+                self._retired.append(self._providers.pop(name))
+        for name in config.upstreams.keys() - self._providers.keys():
+            upstream = config.upstreams[name]
             self._providers[name] = Provider(name, upstream, provider_id(name, upstream), self.tls)
-        self._route = lru_cache(4096)(self._new_route)
+        self._members = lru_cache(4096)(self._new_members)
         self._own_route = lru_cache(4096)(self._new_own_route)
         self._listed: dict[str, tuple[float, list[str]]] = {}
 
     def named(self, caller: Caller, name: str, param: str | None = "model") -> Route:
-        """`param` is None when the operator chose the model: the tenant's list does not apply."""
-        route = self._route_for(caller, name)
-        if route is None or (param and not caller.may_use(name)):
+        return self.candidates(caller, name, param)[0]
+
+    def candidates(self, caller: Caller, name: str, param: str | None = "model") -> list[Route]:
+        """The model's members, then those of its fallbacks.
+
+        `param` is None when the operator chose the model: the tenant's list does not apply.
+        """
+        routes = self._members_for(caller, name)
+        if not routes or (param and not caller.may_use(name)):
             message = (
                 f"The model {name!r} does not exist, or this key may not use it. See /v1/models."
             )
             raise GatewayError(404, message, "model_not_found", param=param)
-        return route
-
-    def candidates(self, caller: Caller, name: str, param: str | None = "model") -> list[Route]:
-        """The routes to try, in order."""
-        route = self.named(caller, name, param)
-        if not (route.settings.fallbacks or route.is_own):
-            return [route]
-        names = filter(caller.may_use, route.settings.fallbacks)
-        others = [other for n in names if (other := self._route_for(caller, n))]
-        if route.is_own and not caller.own_keys[route.provider.name].fallback:
-            others = [other for other in others if other.is_own]
-        elif route.is_own and (operators := self._route(name)):
-            others.insert(0, operators)
-        routes = list(dict.fromkeys([route, *others]))
-        now = time.monotonic()
-        return sorted(routes, key=lambda candidate: candidate.skipped_until > now)
+        if not (routes[0].settings.fallbacks or routes[0].is_own):
+            return routes
+        names = filter(caller.may_use, dict.fromkeys(routes[0].settings.fallbacks))
+        others = [other for n in names if n != name for other in self._members_for(caller, n)]
+        if not routes[0].is_own:
+            return routes + others
+        if any(caller.own_keys[route.provider.name].fallback for route in routes):
+            return [*routes, *(r.as_known_to(caller.tenant) for r in self._members(name)), *others]
+        return routes + [other for other in others if other.is_own]
 
     def knows(self, name: str) -> bool:
-        return self._route(name) is not None
+        return bool(self._members(name))
 
     async def listed(self, caller: Caller) -> list[Route]:
-        upstreams = {model.upstream for name, model in self._models.items() if is_glob(name)}
+        models = self._models
+        upstreams = {model.members[0].name for name, model in models.items() if is_glob(name)}
         lists = await asyncio.gather(*map(self._offered_by, upstreams))
-        names = {name for name in self._models if not is_glob(name)}
+        names = {name for name in models if not is_glob(name)}
         for upstream, offered in zip(upstreams, lists, strict=True):
             names |= {
-                n for n in offered if (m := find_model(self._models, n)) and m.upstream == upstream
+                n for n in offered if (m := find_model(models, n)) and m.members[0].name == upstream
             }
         allowed = filter(caller.may_use, sorted(names))
-        return [route for n in allowed if (route := self._route(n)) and _serves(route, caller)]
+        return [route for n in allowed for route in self._members(n)[:1] if _serves(route, caller)]
 
     async def close(self) -> None:
-        await asyncio.gather(*(provider.close() for provider in self._providers.values()))
+        providers = (*self._providers.values(), *self._retired)
+        await asyncio.gather(*(provider.close() for provider in providers))
 
-    def _route_for(self, caller: Caller, name: str) -> Route | None:
-        route = self._route(name)
-        if route is None or (route.settings.tenants is not None and not _serves(route, caller)):
-            return None
-        if caller.own_keys and (own := caller.own_keys.get(route.provider.name)):
-            return self._own_route(route, caller.tenant, own.api_key)
-        return route
+    def _members_for(self, caller: Caller, name: str) -> list[Route]:
+        """Those for which the tenant has a key of its own, if there are any."""
+        routes = self._members(name)
+        if not routes or not _serves(routes[0], caller):
+            return []
+        if caller.own_keys:
+            routes = [
+                self._own_route(route, caller.tenant, own.api_key)
+                for route in routes
+                if (own := caller.own_keys.get(route.provider.name))
+            ] or routes
+        return [route.as_known_to(caller.tenant) for route in routes]
 
     def _new_own_route(self, shared: Route, _tenant: str, api_key: str) -> Route:
-        """A copy, so that its failures move no other tenant to a fallback."""
         provider = OwnKeyProvider(shared.provider, api_key)
-        return replace(shared, provider=provider, is_own=True, failures=0, skipped_until=0)
+        return replace(shared, provider=provider, is_own=True, standing=Standing(provider.settings))
 
-    def _new_route(self, name: str) -> Route | None:
+    def _new_members(self, name: str) -> list[Route]:
         model = find_model(self._models, name)
-        if model is None:
-            return None
-        provider, upstream_model = self._providers[model.upstream], model.upstream_model or name
+        return [self._new_route(name, model, member) for member in model.members] if model else []
+
+    def _new_route(self, name: str, model: Model, member: Member) -> Route:
+        provider, upstream_model = self._providers[member.name], model.upstream_model or name
         rates = None
         if model.price:
             listed = self._catalogue.rates(provider.catalogue_id, upstream_model, "", 0)
@@ -193,6 +203,8 @@ class Routes:
             self._catalogue,
             rates,
             refused,
+            Standing(provider.settings),
+            member.weight,
             models=self._models,
         )
 

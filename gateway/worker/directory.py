@@ -34,10 +34,16 @@ class Barred(GatewayError):
 
 class Directory:
     def __init__(self, config: Config, registry: Registry, first_key_hash: str = "") -> None:
-        self._config = config
         self._registry = registry
         self._unseeded = first_key_hash
         self._admin_hash = hash_configured(config.admin_key) if config.admin_key else ""
+        self.vault = Vault(config)
+        self._used: dict[tuple[str, str], int] = {}
+        self.newer_format: GatewayError | None = None
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self._config = config
         self.configured_keys = {
             hash_configured(entry.key): _configured_key(tenant, entry)
             for tenant, settings in config.tenants.items()
@@ -45,12 +51,9 @@ class Directory:
         }
         self._configured_by_id = {(k.tenant, k.id): k for k in self.configured_keys.values()}
         self._unremembered = dict(self._configured_by_id)
-        self.vault = Vault(config)
         self._callers: dict[str, Caller] = {}
         self._revision: bytes | None = None
-        self._used: dict[tuple[str, str], int] = {}
         self.has_one_tenant = len(config.tenants) == 1
-        self.newer_format: GatewayError | None = None
 
     def is_admin(self, secret: str) -> bool:
         return hmac.compare_digest(hash_secret(secret), self._admin_hash)

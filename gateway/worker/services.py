@@ -1,5 +1,6 @@
 """What a worker process shares among its requests."""
 
+import os
 import secrets
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from gateway.worker.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from gateway.archive.archive import Archive
+    from gateway.worker.traces import Traces
 
 
 class Services:
@@ -32,8 +34,20 @@ class Services:
         self.archive = _open_archive(config, self.store)
         self.metrics = Metrics(self.store.spool)
         self.metrics.know_models([name for name in config.models if not is_glob(name)])
+        self.traces = _open_traces()
         self.unrecorded = UnrecordedRefusals(config.retention.retry_s)
         self._timezone = ZoneInfo(config.billing_timezone)
+
+    def configure(self, config: Config) -> None:
+        """Takes the settings that a reload may change."""
+        if config.prices != self.config.prices:
+            self.catalogue.stop()
+            self.catalogue = Catalogue(config.prices)
+            self.catalogue.start()
+        self.routes.configure(config, self.catalogue)
+        self.directory.configure(config)
+        self.metrics.know_models([name for name in config.models if not is_glob(name)])
+        self.config = config
 
     def today(self) -> date:
         return datetime.now(self._timezone).date()
@@ -45,6 +59,18 @@ def _open_archive(config: Config, store: Store) -> "Archive | None":
     from gateway.archive.archive import Archive  # noqa: PLC0415 (SQLAlchemy is slow to load)
 
     return Archive(url, config, store.link)
+
+
+def wants_traces() -> bool:
+    return any(os.environ.get(f"OTEL_EXPORTER_OTLP_{kind}ENDPOINT") for kind in ("", "TRACES_"))
+
+
+def _open_traces() -> "Traces | None":
+    if not wants_traces():
+        return None
+    from gateway.worker.traces import Traces  # noqa: PLC0415 (an extra)
+
+    return Traces()
 
 
 def new_request_id() -> str:

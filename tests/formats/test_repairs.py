@@ -187,3 +187,12 @@ def test_a_tenant_can_be_kept_from_the_providers_storage(new_tenant, provider, f
     assert tenant.http.post("/v1/responses", json=body | {"tools": [own]}).is_success
     tenant.change(provider_ids=True)
     assert tenant.http.post("/v1/responses", json=body | fields).is_success
+
+
+def test_nor_by_way_of_a_reply_that_it_has_rewritten(new_tenant, provider):
+    tenant = new_tenant(provider_ids=False)
+    provider.then("Hello there")
+    tenant.chat("U1")
+    parts = [{"type": "text", "text": "Hello there"}, {"type": "file", "file": {"file_id": "f"}}]
+    refusal = tenant.post("U1", {"role": "assistant", "content": parts}, "U2")
+    assert refusal.json()["error"]["code"] == "provider_id_refused"

@@ -304,3 +304,19 @@ def test_a_missing_route_names_the_setting(tenant, provider):
 @pytest.mark.parametrize("stream", [False, True])
 def test_echo_speaks_every_format(tenant, api, stream):
     assert 'The newest is "Hi"' in Client(tenant, api, "echo", stream).say("Hi").text
+
+
+@pytest.mark.parametrize("between", [{"content": "\n"}, {"reasoning_content": "hm"}])
+@pytest.mark.parametrize("api", ["responses", "messages"])
+def test_calls_stay_whole_and_distinct_in_an_odd_stream(tenant, provider, api, between):
+    def fragment(index, arguments, **name):
+        call = {"index": index, "function": {"arguments": arguments, **name}}
+        return {"tool_calls": [call | ({"id": "a", "type": "function"} if name else {})]}
+
+    first, second = fragment(0, '{"q"', name="look_up"), fragment(1, '{"q":2}', name="look_up")
+    deltas = [{"role": "assistant"}, first, between, fragment(0, ":1}"), second]
+    end = [chunk(finish="tool_calls"), usage_chunk(5, 5), b"data: [DONE]\n\n"]
+    provider.then(Plan(stream=[*map(chunk, deltas), *end]))
+    made = Client(tenant, api, "chat", stream=True).say("U").calls
+    assert [call[-1] for call in made] == [{"q": 1}, {"q": 2}]
+    assert made[0][0] != made[1][0]

@@ -266,3 +266,10 @@ def test_compactions_and_updates_outlive_the_cut(new_tenant, provider):
     for received in provider.received[-2:]:
         assert received.body["input"][:2] == [compaction, update]
         assert [item.get("type") for item in received.body["input"]].count("compaction") == 1
+
+
+@pytest.mark.parametrize(("before", "after"), [([], [A("{")]), (["example", A("answer")], [])])
+def test_the_first_question_may_be_asked_again(tenant, provider, before, after):
+    for question in ("next", "b", "next"):
+        tenant.chat(*before, question, *after)
+    assert [text for text in provider.last.texts if text in ("next", "b")] == ["next", "b", "next"]

@@ -19,6 +19,8 @@ class ChatPieces:
         self._deltas = deltas
         self._maker = maker
         self._sealed: Json | None = None
+        self._ids: set[str] = set()
+        self._late: list[Piece] = []  # they would cut a call's arguments short
         self._opened = 0  # calls
         self._passed = 0  # fragments of the newest one's arguments
 
@@ -35,12 +37,15 @@ class ChatPieces:
             pieces += [Reasoning(part_text(p) or "") for p in objects_in(part.get("thinking"))]
         if refusal := delta.get("refusal"):
             answer.append(Refusal(str(refusal)))
+        if self._opened:
+            self._late += pieces + answer
+            pieces, answer = [], []
         if delta.get("tool_calls"):
             answer += self._calls(is_last=False)
         return pieces + (self._seal() if answer and self._sealed is None else []) + answer
 
     def rest(self) -> list[Piece]:
-        calls = self._calls(is_last=True)
+        calls = self._calls(is_last=True) + self._late
         # A signature may come late, and matters only to a tool loop.
         if self._sealed is None:
             return self._seal() + calls
@@ -62,7 +67,9 @@ class ChatPieces:
             if not (is_ready or is_last):
                 return pieces
             id_, name = self._deltas.naming(self._opened)
-            pieces.append(Call(id_ or f"call_{secrets.token_hex(12)}", name, ""))
+            id_ = id_ if id_ and id_ not in self._ids else f"call_{secrets.token_hex(12)}"
+            self._ids.add(id_)
+            pieces.append(Call(id_, name, ""))
             self._opened, self._passed = self._opened + 1, 0
 
     def _seal(self) -> list[Piece]:

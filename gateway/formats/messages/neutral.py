@@ -63,7 +63,7 @@ def _parts(content: Any) -> list[Part]:
 
 
 def _part(block: Json) -> Part:
-    kind, source = block.get("type"), as_object(block.get("source"))
+    kind, source = str(block.get("type")), as_object(block.get("source"))
     url = source.get("url")
     if source.get("type") == "base64":
         url = f"data:{source.get('media_type')};base64,{source.get('data')}"

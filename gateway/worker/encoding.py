@@ -1,0 +1,29 @@
+"""JSON for documents that may hold hundreds of megabytes of media."""
+
+import asyncio
+
+from gateway.core.jsontext import Json, encode
+
+LONG_BYTES = 2**20
+
+_MANY = 1000  # entries, which are encoded in runs so that short ones stay quick
+
+
+async def encode_in_turns(document: Json) -> bytes:
+    """The same bytes as `encode`, but other requests go on between the entries of its lists."""
+    parts, size, paused_at = list[bytes](), 0, 0
+    for name, value in document.items():
+        parts.append(b"%s%s:" % (b"," if parts else b"", encode(name)))
+        if not isinstance(value, list) or not value:
+            parts.append(encode(value))
+            continue
+        step = 1 + len(value) // _MANY
+        for start in range(0, len(value), step):
+            parts += (b"," if start else b"[", encode(value[start : start + step])[1:-1])
+            if (size := size + len(parts[-1])) > paused_at + LONG_BYTES:
+                paused_at = size
+                await asyncio.sleep(0.001)
+        parts.append(b"]")
+    parts = [b"{", *parts, b"}"]
+    # Joining long bytes releases the GIL.
+    return await asyncio.to_thread(b"".join, parts) if paused_at else b"".join(parts)

@@ -1,0 +1,84 @@
+"""A running gateway takes a changed config file, and a bad one changes nothing."""
+
+import json
+import signal
+
+import pytest
+
+from tests.support.faults import at_provider, workers_of
+from tests.support.servers import eventually
+from tests.support.tenant import Tenant
+
+
+def rewrite(gateway, change):
+    file = gateway.folder / "config.yaml"
+    config = json.loads(file.read_text())
+    change(config)
+    file.write_text(json.dumps(config))
+
+
+def statuses(gateway, key, model):
+    """On new connections, so that every worker is asked."""
+    body, close = (
+        {"model": model, "messages": [{"role": "user", "content": "U"}]},
+        {"connection": "close"},
+    )
+    http = gateway.http(key)
+    return {
+        http.post("/v1/chat/completions", json=body, headers=close).status_code for _ in range(12)
+    }
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_every_worker_takes_the_file(new_gateway, workers):
+    gateway = new_gateway("--workers", workers, tenants={"old": {"keys": ["old-key"]}})
+    eventually(lambda: statuses(gateway, "old-key", "m") == {200})
+    before = workers_of(gateway)
+
+    def replace_tenant(config):
+        config["tenants"] = {"new": {"keys": ["new-key"]}}
+        config["server"], config["billing_timezone"] = {"max_messages": 5}, "Asia/Seoul"
+
+    rewrite(gateway, replace_tenant)
+    answer = gateway.admin.post("/admin/reload").json()
+    assert answer["needs_restart"] == ["server.max_messages", "billing_timezone"]
+    eventually(lambda: statuses(gateway, "old-key", "m") == {401})
+    assert statuses(gateway, "new-key", "m") == {200}
+
+    rewrite(gateway, lambda config: config["models"].update(added=config["models"]["m"]))
+    gateway.process.send_signal(signal.SIGHUP)
+    eventually(lambda: statuses(gateway, "new-key", "added") == {200})
+    assert workers_of(gateway) == before
+
+
+def test_a_bad_file_changes_nothing(new_gateway):
+    gateway = new_gateway(tenants={"t": {"keys": ["t-key"]}})
+    assert gateway.cli("check").stdout.startswith("The config is sound")
+    rewrite(gateway, lambda config: config.update(tenants={}, models={"m": {"upstream": "absent"}}))
+    refusal, checked = gateway.admin.post("/admin/reload"), gateway.cli("check", "config.yaml")
+    assert (refusal.status_code, checked.returncode) == (400, 1)
+    assert all("models.m.upstream" in text for text in (refusal.text, checked.stderr))
+    gateway.process.send_signal(signal.SIGHUP)
+    eventually(lambda: "The config was not reloaded" in gateway.log)
+    assert statuses(gateway, "t-key", "m") == {200}
+
+
+def test_a_call_in_progress_ends_on_its_own_settings(new_gateway, own_redis, provider):
+    gateway = new_gateway()
+    tenant = Tenant(gateway, own_redis.client)
+
+    def move_and_reprice(config):
+        config["upstreams"]["main"]["base_url"] = config["upstreams"]["second"]["base_url"]
+        config["models"]["m"]["price"] = {"input": 0, "output": 0}
+        config["history"] = {"strategy": "Window", "max_messages": 2, "low_water": 1}
+
+    tenant.chat("U1")
+    with at_provider(provider, lambda: tenant.chat("U2")) as call:
+        rewrite(gateway, move_and_reprice)
+        gateway.admin.post("/admin/reload").raise_for_status()
+    assert call.result().usage.cost > 0
+    assert tenant.chat("U3").usage.cost == 0
+    assert (provider.last.path, provider.last.texts) == (
+        "/second/v1/chat/completions",
+        ["U2", "A2", "U3"],
+    )
