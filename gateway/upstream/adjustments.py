@@ -57,7 +57,7 @@ def adjusted_for(
     found += sorted(optional & named)
     if chose_length and _ABOUT_OUTPUT.search(words):
         if cap := _cap_in(words, error, max(sent.body.get(name) or 0 for name in _OUTPUT_FIELDS)):
-            why = {LITTLE_ROOM} if re.search("prompt|input|remain|context", words) else set()
+            why = {LITTLE_ROOM} if re.search("prompt|input|remain", words) else set()
             return replace(route, output_cap=cap, refused=route.refused | why)
         found += ["max_tokens"] if {"max_tokens", "max_completion_tokens"} <= named else []
     news = next((fact for fact in found if fact not in route.refused), None)
