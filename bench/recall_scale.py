@@ -1,19 +1,27 @@
 """Time per turn with recall on a short and a very long conversation, and the index's delay."""
 
 import argparse
+import random
 import time
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median, quantiles
 
-from bench.recall_stage import Stage, read_locomo, settle, staged
+from bench.recall_stage import ENGLISH, Stage, embedding_models, read_locomo, settle, staged
 from gateway.core.jsontext import Json
+from tests.support.provider import Plan, Provider
 from tests.support.servers import eventually
 from tests.support.tenant import Tenant
 
 SIZES = (1000, 100_000)
 TURNS = 200
 PROBES = 50
+
+
+def noise(body: Json) -> Plan:
+    """Stands in for an embeddings model. A sketch's size does not depend on the vector's."""
+    data = [{"embedding": [random.randint(-9, 9) for _ in range(32)]} for _ in body["input"]]
+    return Plan(body={"data": data, "usage": {"prompt_tokens": 1, "total_tokens": 1}})
 
 
 def fill(tenant: Tenant, size: int, source: list[Json]) -> None:
@@ -50,13 +58,16 @@ def searchable_ms(tenant: Tenant, word: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("locomo", type=Path)
-    dialogues = read_locomo(parser.parse_args().locomo)
+    parser.add_argument("--meaning", action="store_true", help="with a stand-in recall_model")
+    arguments = parser.parse_args()
+    dialogues = read_locomo(arguments.locomo)
+    history = {"recall_scope": "user", "recall_model": ENGLISH if arguments.meaning else None}
     source = [message for dialogue in dialogues for message in dialogue.messages]
     questions = [question.text for dialogue in dialogues for question in dialogue.questions]
-    with staged() as stage:
+    with Provider() as embedder, staged(**embedding_models(embedder.url)) as stage:
+        embedder.rule = noise
         tenants = {
-            size: stage.tenant(max_tokens=4000, recall_tokens=1000, recall_scope="user")
-            for size in SIZES
+            size: stage.tenant(max_tokens=4000, recall_tokens=1000, **history) for size in SIZES
         }
         for size, tenant in tenants.items():
             fill(tenant, size, source)

@@ -48,7 +48,8 @@ _PLEASANTRY = re.compile(
     |너무|아니요?|[네넵예응]+|[\u1100-\u1112]+|ありがとう\w{0,6}|こんにちは|はい|了解|谢谢你?|好的|你好)\b""",
     re.VERBOSE,
 )
-_TERMS_A_WORD = 3  # roughly, in the scripts that are matched by pairs
+# In scripts that are matched by pairs, a word has several terms, and a true match has few of them.
+_PAIRED_AS_ONE = 12
 
 
 def terms_of(text: str) -> Counter[str]:
@@ -75,9 +76,9 @@ def is_pleasantry(text: str) -> bool:
 
 
 def breadth_of(text: str) -> float:
-    """About how many different things it speaks of, whatever its script."""
+    """Roughly how many different things it speaks of."""
     paired = len(terms_of(" ".join(re.findall(f"[{_HANGUL}{_UNSPACED}]+", text))))
-    return len(terms_of(text)) - paired + paired / _TERMS_A_WORD
+    return len(terms_of(text)) - paired + paired / _PAIRED_AS_ONE
 
 
 def _openings(word: str) -> list[str]:

@@ -30,7 +30,7 @@ async def prepare(services: Services, caller: Caller, request: ModelRequest, rou
     else:
         other_tokens += sum(await count_all([texts], count))
     settings = narrowed(caller.history, request.overrides)
-    embed = embedder_for(services, caller, request.user)
+    embed = None if request.is_preview else embedder_for(services, caller, request.user)
     return Turn(
         caller, request, settings, count, began, at_ms, pinned, incoming, other_tokens, embed
     )

@@ -164,3 +164,17 @@ def test_a_tool_loop_embeds_its_question_once(tenant, provider, embedder):
     asked = [call for call in provider.received if "messages" in call.body][-2:]
     assert FACT in asked[0].texts[-1] == asked[1].texts[-3]
     assert embedder.batches.count([QUESTION]) == 1
+
+
+def test_a_preview_pays_for_its_question_and_a_token_count_for_nothing(tenant, provider, embedder):
+    tell(tenant, FACT, user="ann")
+    embedder.batches.clear()
+    body = {"model": "m", "messages": [U(QUESTION)]}
+    headers = {"x-conversation-id": "c"}
+    tenant.http.post("/v1/messages/count_tokens", json=body, headers=headers).raise_for_status()
+    assert embedder.batches == []
+    before = tenant.conversation()
+    preview = tenant.get("conversations/c/context", question=QUESTION)
+    assert (preview["recall"]["by_meaning"], tenant.conversation()) == (True, before)
+    assert (tenant.ledger()[-1]["kind"], tenant.ledger()[-1]["user"]) == ("recall", "")
+    assert preview["messages"][-1]["content"] == recalled(tenant, provider) + QUESTION
