@@ -5,7 +5,7 @@ from typing import Any
 _NAMES = frozenset(
     "file_id file_ids vector_store_ids container container_id skill_id".split()  # noqa: SIM905
 )
-_OWNERS = ("audio", "container")  # objects whose `id` is such a reference
+_OWNERS = ("audio", "container", "voice")  # objects whose `id` is such a reference
 # The client's own data and schemas, whose field names mean nothing to the provider.
 _OPAQUE = ("input", "arguments", "parameters", "input_schema", "schema", "metadata")
 

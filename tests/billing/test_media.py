@@ -131,6 +131,13 @@ def test_a_listener_who_leaves_stops_the_provider_and_pays(shop):
     assert (tenant.last_call()["outcome"], billed(tenant)[1]) == ("cancelled", 9 * 15_000)
 
 
+def test_a_custom_voice_is_in_the_providers_storage(shop):
+    tenant, body = shop.tenant(provider_ids=False), SPEECH | {"model": "tts-1"}
+    assert tenant.http.post("/v1/audio/speech", json=body).status_code == 200
+    refusal = tenant.http.post("/v1/audio/speech", json=body | {"voice": {"id": "voice_1"}})
+    assert refusal.json()["error"]["code"] == "provider_id_refused"
+
+
 def test_images(shop):
     tenant = shop.tenant(markup_percent=10)
     reply = tenant.sdk.images.generate(model="gpt-image-1", prompt="a cat")

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from gateway.core.conversation import checked_id
 from gateway.core.errors import invalid
 from gateway.core.jsontext import Json, as_object
+from gateway.core.money import Usage
 from gateway.core.request import ModelRequest, decoded_id
 from gateway.core.shapes import optional, positive
+from gateway.formats.images import tool as image_tool
 from gateway.formats.openai.format import OpenAIFormat
 from gateway.formats.openai.shapes import check_items
 from gateway.formats.responses import neutral, prompt
@@ -56,6 +58,9 @@ class Responses(OpenAIFormat):
             items = [{"role": "user", "content": items}]
         if items or not (request.conversation or request.previous_response):
             request.messages = check_items(items, "input", max_messages)
+
+    def worst_tool_usages(self, request: ModelRequest) -> list[tuple[str, Usage]]:
+        return image_tool.worst_usages(request.body)
 
     def outlives_cut(self, message: Json) -> bool:
         return message.get("type") in ("compaction", "configuration_update")

@@ -9,6 +9,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, as_object, encode, objects_in
 from gateway.core.money import Usage, count_in
 from gateway.core.request import ModelRequest
+from gateway.formats.images import tool as image_tool
 from gateway.formats.neutral import Piece, Stop
 from gateway.formats.reply import BrokenReply, FindRates, Reply, named_event, without_cost
 from gateway.formats.responses.pieces import ResponsesPieces
@@ -47,6 +48,7 @@ class ResponsesReply(Reply):
         self._open_id: object = None
         self._open_text: list[str] = []
         self._open_other: list[str] = []  # unfinished arguments or reasoning: billed, not stored
+        self._previewed: set[str] = set()  # image calls that have streamed a partial image
         self._numbering = _Numbering()
         self._last_event: Json | None = None
         self._reader: ResponsesPieces | None = None
@@ -78,6 +80,9 @@ class ResponsesReply(Reply):
             usage.file_searches = kinds.count("file_search_call")
         return usage
 
+    def tool_usages(self) -> list[tuple[str, Usage]]:
+        return image_tool.usages(self.request.body, self.document, self._previewed)
+
     def take_payload(self, payload: Json, event: sse.Event) -> bytes:
         kind, data = payload.get("type"), event.data
         if missing := self._numbering.missing_from(payload):
@@ -104,6 +109,8 @@ class ResponsesReply(Reply):
             self._done.append(as_object(payload.get("item")))
             self._open_text.clear()
             self._open_other.clear()
+        elif kind == "response.image_generation_call.partial_image":
+            self._previewed.add(str(payload.get("item_id")))
         elif str(kind).endswith(".delta"):
             self._open_other.append(str(payload.get("delta") or ""))
         return sse.frame(data, event.name)
