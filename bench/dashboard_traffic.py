@@ -30,7 +30,7 @@ MODELS = {
 TENANTS: dict[str, dict[str, Any]] = {
     "acme": {
         "name": "Acme support desk",
-        "limits": {"usd_per_day": 6, "usd_per_month": 75},
+        "limits": {"usd_per_day": 3, "usd_per_month": 25},
         "markup_percent": 20,
         "history": {
             "strategy": "summary",
@@ -103,7 +103,8 @@ async def say(
     text: str,
     tag: str = "",
 ) -> None:
-    body = {"model": model, "user": user, "messages": [PINNED, {"role": "user", "content": text}]}
+    messages = [PINNED, {"role": "user", "content": text}]
+    body = {"model": model, "user": user, "messages": messages, "max_tokens": 500}
     headers = {"x-conversation-id": conversation} | ({"x-tags": tag} if tag else {})
     raw = json.dumps(body).encode()
     request = read_request("chat", new_request_id(), raw, body, headers, caller.history, 100)
@@ -138,7 +139,7 @@ async def fill_month(services: DatedServices, provider: Provider) -> None:
 
 def _reply(chance: random.Random, body: dict[str, Any]) -> Plan:
     messages = body["messages"]
-    if messages[0] != PINNED:
+    if not messages[0]["content"].startswith(PINNED["content"]):
         return Plan(SUMMARY)
     if chance.random() < 0.01:
         return Plan(status=500)

@@ -24,7 +24,7 @@ def test_a_blocked_tenant_says_so_on_every_view_of_a_phone(visit, new_tenant, pr
         expect(banner).to_contain_text("blocked by its daily budget. 2 calls refused today.")
         expect(banner).to_be_in_viewport()
     expect(tab.card("Today")).to_contain_text("$0.001 left of $1.00: too little")
-    expect(tab.card("Calls")).to_contain_text("2 more refused")
+    expect(tab.card("Calls")).to_contain_text("2 refused")
 
 
 def test_a_blocked_key_and_end_user_are_named(visit, new_tenant):

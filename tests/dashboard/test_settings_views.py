@@ -76,6 +76,10 @@ def test_an_old_form_undoes_nothing_and_keeps_what_was_typed(visit, gateway, ten
         "“USD a day” under “The whole tenant” must be between 0 and 9,000,000 USD."
     )
     whole.get_by_label("USD a day").fill("3")
+    tab.page.get_by_label("Markup").fill("20000")
+    tab.button("Save").click()
+    expect(tab.page.get_by_role("alert")).to_contain_text("“Markup on cost, in percent” must be")
+    tab.page.get_by_label("Markup").fill("0")
     tab.button("Issue a key").click()
     tab.confirm("Issue")
     tab.button("Done").click()

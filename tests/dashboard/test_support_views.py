@@ -1,8 +1,11 @@
 """Finding and changing conversations, and looking after an end user, in headless Chromium."""
 
+import json
+
 from playwright.sync_api import expect
 
 from tests.support.browser import ONE_DOLLAR, rows
+from tests.support.provider import Plan
 from tests.support.servers import ADMIN_KEY, eventually
 from tests.support.tenant import A, Tenant, U, words
 
@@ -77,22 +80,31 @@ def test_an_end_users_page_has_their_spend_and_credit_and_erases_them(visit, ten
     assert [each["user"] for each in tenant.get("conversations")["data"]] == ["bob"]
 
 
-def test_memories_are_added_corrected_and_deleted(visit, tenant):
+def test_memories_link_their_sources_and_are_added_corrected_and_deleted(
+    visit, new_tenant, provider
+):
     def remembered():
         return [memory["text"] for memory in tenant.get("users/ann/memories")["data"]]
 
+    tenant = new_tenant(history={"memory_tokens": 200, "memory_idle_s": 0.001})
+    written = {"memories": [{"text": "Has a cat.", "sources": [1], "replaces": 0}]}
+    provider.then("A1", Plan(json.dumps(written)))
+    tenant.post("I have a cat.", user="ann")
+    eventually(remembered)
     tab = visit(tenant.key)
     tab.open("user", user="ann")
+    tab.card("Memories").get_by_role("link", name="c #1").click()
+    expect(tab.page.locator(".target")).to_contain_text("I have a cat.")
+    tab.page.get_by_role("link", name="The end user's memories").click()
+    tab.card("Memories").get_by_role("button", name="Delete").click()
+    tab.confirm("Delete")
+    expect(tab.card("Memories")).to_contain_text("None.")
     for action, text in (("Add a memory", "Lives in Seoul."), ("Correct", "Lives in <b>Busan.")):
         tab.button(action).click()
         tab.dialog.get_by_role("textbox").fill(text)
         tab.confirm("Save")
         expect(tab.card("Memories")).to_contain_text(f"{text}Added by hand")
         assert remembered() == [text]
-    tab.button("Delete").click()
-    tab.confirm("Delete")
-    expect(tab.card("Memories")).to_contain_text("None.")
-    assert remembered() == []
 
 
 def test_a_search_lands_on_the_marked_message_and_lists_sort(

@@ -195,3 +195,20 @@ def test_a_question_can_be_tried_with_no_cut_when_recall_spans_conversations(
     tab.button("Preview").click()
     tab.page.get_by_role("link", name="earlier #1").click()
     expect(tab.page.locator(".target")).to_contain_text("4471")
+
+
+def test_failing_summaries_are_explained_with_one_cut(visit, new_tenant, provider):
+    history = {"strategy": "summary", "summary_model": "summariser", "max_tokens": 400}
+    tenant = new_tenant(history=history)
+    provider.rule = lambda body: Plan(status=400) if body["model"] == "summariser" else None
+    for number in range(12):
+        tenant.post(f"{number} {words(40)}").raise_for_status()
+    tenant.settle()
+    tab = visit(tenant.key)
+    tab.open("conversation", id="c")
+    first_sent = tenant.get("conversations/c/context")["cut"]["first_sent"]
+    preview = tab.card("What the model sees next")
+    expect(preview).to_contain_text(re.compile(f"{first_sent} messages not sent.*are failing"))
+    expect(tab.page.locator(".cut + .message")).to_have_id(f"message-{first_sent + 1}")
+    expect(tab.card("Summary calls")).to_contain_text("failed")
+    print(preview.inner_text())

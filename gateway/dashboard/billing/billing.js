@@ -20,5 +20,5 @@ export async function billingView({ tenant, month }) {
 
 function terms({ markup_percent, prepaid }) {
   const price = Number(markup_percent) ? `cost plus ${markup_percent}%` : "cost";
-  return `Charged at ${price}, ${prepaid ? "from credit" : "by invoice"}.`;
+  return `Calls are charged at ${price}${prepaid ? ", and are prepaid" : ""}.`;
 }

@@ -9,11 +9,12 @@ import { field, formDialog } from "../widgets/forms.js";
 import { pagedTable } from "../widgets/table.js";
 import { button, card, clipped, note, notify } from "../widgets/widgets.js";
 
-/** `isNeeded` says whether calls are refused without it. */
-export async function creditCard(tenant, user, isNeeded) {
+/** `isPrepaid` is the setting that applies: the tenant's own, or that for its end users. */
+export async function creditCard(tenant, user, isPrepaid) {
   const path = tenantPath(tenant, "credits");
   const fetchPage = (after) => get(path, { user, limit: 10, after });
   const page = await fetchPage();
+  const hasBalance = page.balance_usd != null;
   const columns = [
     { label: "Time", cell: (entry) => moment(entry.created_at) },
     { label: "Note", kind: "main", cell: about },
@@ -22,11 +23,20 @@ export async function creditCard(tenant, user, isNeeded) {
     { label: "Balance after", kind: "number minor", cell: (entry) => usd(entry.balance_usd) },
   ];
   return card({ title: "Credit", action: button("Add credit", () => topUp(path, user), "primary") },
-    h("p.figure", usd(page.balance_usd ?? 0)),
-    !isNeeded && note("Calls do not need credit. “Keys and limits” can make them."),
-    page.data.length
-      ? await pagedTable("credits", columns, page, fetchPage)
-      : note("No payments yet."));
+    hasBalance && h("p.figure", usd(page.balance_usd)),
+    note(effect(user, hasBalance, isPrepaid)),
+    page.data.length > 0 && await pagedTable("credits", columns, page, fetchPage));
+}
+
+function effect(user, hasBalance, isPrepaid) {
+  if (!hasBalance && isPrepaid) return "No credit yet, so calls are refused.";
+  if (!hasBalance) {
+    const limit = user ? ", and their calls stop when it runs out" : "";
+    return `No credit. Once there is some, charges come off it${limit}.`;
+  }
+  return user || isPrepaid
+    ? "Charges come off it, and calls are refused when it runs out."
+    : "Charges come off it. The tenant is not prepaid, so calls go on below zero.";
 }
 
 const about = ({ note, id }) => [note && clipped(note), h("div.note", clipped(id))];

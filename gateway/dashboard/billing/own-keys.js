@@ -41,5 +41,5 @@ export async function ownKeysCard(tenant) {
   const action = upstreams.length > 0 && button("Add a provider key", add);
   return card({ title: "Own provider keys", action },
     note("The provider bills the tenant for calls on its own key, so they are not charged here."),
-    data.length > 0 && table(columns, data));
+    data.length ? table(columns, data) : h("p", "It has none."));
 }

@@ -70,17 +70,18 @@ function everyTenant({ month, totals, data }) {
 }
 
 function oneTenant({ data: [account] }) {
+  const lines = account.lines.filter((line) => line.requests || line.cost_nano_usd);
   const drawn = (account.charges_nano_usd - account.invoiced_nano_usd) / 1e9;
   return [
-    account.lines.length > 0 && table([
+    lines.length > 0 && table([
       { label: "Model", kind: "main", cell: (line) => clipped(line.model ?? "–") },
       { label: "Calls", kind: "number minor", cell: (line) => count(line.requests) },
       { label: "Tokens", kind: "number minor", cell: (line) => compact(tokensOf(line)) },
       money("Cost", "cost"),
       money("Margin", "margin"),
       money("Charge", "charge"),
-    ], account.lines),
-    h("div.halves.sums",
+    ], lines),
+    h("div.halves.apart.sums",
       facts([
         ["Credit at the start", amount(account.opening_credit_usd)],
         ["Payments", amount(account.payments_usd)],

@@ -4,8 +4,8 @@ import { get, tenantPath } from "../shell/api.js";
 import { userLink } from "../usage/standing.js";
 import { userBanner } from "../users/user.js";
 import { h } from "../widgets/dom.js";
-import { count, moment } from "../widgets/format.js";
-import { moneyFacts } from "../widgets/measure.js";
+import { callUsd, count, moment } from "../widgets/format.js";
+import { hasCost, hasMargin } from "../widgets/measure.js";
 import { card, facts, heading, note } from "../widgets/widgets.js";
 import { conversationActions } from "./actions.js";
 import { contextCard, questionCard, reachOf } from "./context.js";
@@ -23,6 +23,7 @@ export async function conversationView(params) {
   ]);
   const hasNextTurn = !(context instanceof Error);
   const reach = hasNextTurn ? reachOf(context) : conversation;
+  const wasSummarised = conversation.summary || (context.strategy === "summary" && reach.cut > 0);
   const metadata = Object.entries(conversation.metadata).map(([name, value]) =>
     [name, typeof value === "string" ? value : JSON.stringify(value)]);
   const [transcript, account] = await Promise.all([
@@ -42,7 +43,7 @@ export async function conversationView(params) {
           questionCard(path, conversation),
         card({ title: "Details" }, details(conversation)),
         metadata.length > 0 && card({ title: "Metadata" }, facts(metadata)),
-        (conversation.summary || context.strategy === "summary") && summaryCallsCard(conversation)),
+        wasSummarised && summaryCallsCard(conversation)),
       h("div.later",
         transcript,
         conversation.replaced_count > 0 && replacedCard(path))),
@@ -57,7 +58,9 @@ function details(conversation) {
     ["Status", conversation.status],
     ["Messages", count(conversation.message_count)],
     ["Tokens billed", count(conversation.total_tokens)],
-    ...moneyFacts(conversation),
+    hasCost(conversation) && ["Cost", callUsd(conversation.cost_usd)],
+    hasMargin(conversation) && ["Margin", callUsd(conversation.margin_usd)],
+    hasMargin(conversation) && ["Charge", callUsd(conversation.charge_usd)],
     ["Created", moment(conversation.created_at)],
     ["Updated", moment(conversation.updated_at)],
   ]);

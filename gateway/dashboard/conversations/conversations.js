@@ -55,17 +55,8 @@ function filters(tenant, { q, user, status, sort }, hidesCost, refusal) {
 }
 
 function columns(tenant, q, showsCost) {
-  function title({ id, title, snippet, position }) {
-    const match = snippet !== undefined && { message: position + 1, q };
-    const href = link("conversation", { tenant, id, ...match });
-    return [
-      h("a", { href }, clipped(title || "Untitled")),
-      h("div.note", clipped(id)),
-      match && h("p.snippet", { dir: "auto" }, marked(snippet, q)),
-    ];
-  }
   return [
-    { label: "Conversation", kind: "main", cell: title },
+    { label: "Conversation", kind: "main", cell: (row) => titleCell(tenant, row) },
     { label: "End user", kind: "minor", cell: (row) => userLink(tenant, row.user) },
     { label: "History", kind: "minor", cell: state },
     { label: "Messages", kind: q ? "number minor" : "number", cell: messages },
@@ -75,10 +66,23 @@ function columns(tenant, q, showsCost) {
   ];
 }
 
+/** A search's result opens at its message, and passes on the words as they were written there. */
+function titleCell(tenant, { id, title, snippet, match, position }) {
+  const found = match && [...snippet].slice(...match).join("");
+  const href = link("conversation", { tenant, id, message: found && position + 1, q: found });
+  return [
+    h("a", { href }, clipped(title || "Untitled")),
+    h("div.note", clipped(id)),
+    found && h("p.snippet", { dir: "auto" }, marked(snippet, found)),
+  ];
+}
+
 const messages = (row) => count(row.message_count);
 
+/** A turn's own headers may cut more than is stored here, so no row claims to be sent whole. */
 function state({ status, summary, cut }) {
-  if (status !== "active") return badge(status);
-  if (summary) return badge("summarised", "info");
-  return cut ? badge("trimmed", "warn") : badge("whole", "good");
+  return [
+    status !== "active" && [badge(status), " "],
+    summary ? badge("summarised", "info") : cut > 0 && badge("trimmed", "warn"),
+  ];
 }

@@ -40,7 +40,7 @@ function ranking(report) {
       { label: LABELS[report.group_by], kind: "main", cell: nameCell },
       { label: "Calls", kind: "number", cell: (row) => count(row.requests) },
       { label: measure.name, kind: "number", cell: amountCell },
-    ], report.data),
+    ], report.data.filter((row) => row.requests || row.failed_requests)),
     rest > 0 && note(`${count(rest)} more in the CSV.`),
     report.group_by === "tag" && note("A call counts under each tag in its X-Tags header."),
   ];

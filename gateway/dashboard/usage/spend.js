@@ -36,7 +36,9 @@ function overRange(path, report) {
   return [
     totalTiles(report.totals),
     report.totals.refused_requests > 0 && refusalsCard(path, range),
-    card({ title, action: csvButton(path, range, "day") }, chart(report)),
-    h("div.pairs", ["model", "user", "key", "tag"].map((by) => breakdownCard(path, range, by))),
+    report.totals.requests > 0 && [
+      card({ title, action: csvButton(path, range, "day") }, chart(report)),
+      h("div.pairs", ["model", "user", "key", "tag"].map((by) => breakdownCard(path, range, by))),
+    ],
   ];
 }

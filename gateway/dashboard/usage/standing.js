@@ -70,7 +70,7 @@ export function refusalsCard(path, range) {
     return [table(columns, report.data), rest > 0 && note(`${count(rest)} more.`)];
   };
   return card({ title: "Refused calls" },
-    h("div.halves", later(list("key", "Key")), later(list("user", "End user"))));
+    h("div.halves.apart", later(list("key", "Key")), later(list("user", "End user"))));
 }
 
 /** A row of a report, by whatever it is grouped by. An end user links to their page. */

@@ -37,7 +37,7 @@ function unserved({ failed_requests: failed, refused_requests: refused }) {
   return note(
     failed > 0 && `${count(failed)} more failed`,
     failed > 0 && refused > 0 && ", ",
-    refused > 0 && h("span.problem", `${count(refused)} more refused`));
+    refused > 0 && h("span.problem", `${count(refused)} refused`));
 }
 
 function savingTile(totals) {

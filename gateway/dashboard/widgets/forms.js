@@ -59,11 +59,11 @@ export function labelOf(control) {
 export function showRefusal(element, { message, param }) {
   const controls = [...element.querySelectorAll("label [name]")];
   let words = message.replace(`${param}: `, "");
-  // A rule that spans a group of fields is reported for the group, and opens with the field.
+  // Some rules are reported for a group of fields, and open with the one at fault.
   const [first] = words.split(" ");
   const control = controls.find(({ name }) => [param, `${param}.${first}`].includes(name));
   if (control) {
-    if (control.name !== param) words = words.slice(first.length + 1);
+    if (first === control.name.split(".").at(-1)) words = words.slice(first.length + 1);
     const labelled = (word) => {
       const other = controls.find(({ name }) => name === word && name !== control.name);
       return other ? labelOf(other) : word;

@@ -18,11 +18,3 @@ export function measureOf({ totals }) {
   if (!hasCost(totals)) return TOKENS;
   return hasMargin(totals) ? { ...SPEND, name: "Charge" } : SPEND;
 }
-
-/** Names and amounts, for a list of facts. */
-export function moneyFacts(row) {
-  if (!hasCost(row)) return [];
-  const cost = ["Cost", usd(row.cost_usd)];
-  if (!hasMargin(row)) return [cost];
-  return [cost, ["Charge", usd(row.charge_usd)], ["Margin", usd(row.margin_usd)]];
-}
