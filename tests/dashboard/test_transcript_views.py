@@ -197,7 +197,7 @@ def test_a_question_can_be_tried_with_no_cut_when_recall_spans_conversations(
     expect(tab.page.locator(".target")).to_contain_text("4471")
 
 
-def test_failing_summaries_are_explained_with_one_cut(visit, new_tenant, provider):
+def test_failing_summaries_are_explained(visit, new_tenant, provider):
     history = {"strategy": "summary", "summary_model": "summariser", "max_tokens": 400}
     tenant = new_tenant(history=history)
     provider.rule = lambda body: Plan(status=400) if body["model"] == "summariser" else None
@@ -211,4 +211,4 @@ def test_failing_summaries_are_explained_with_one_cut(visit, new_tenant, provide
     expect(preview).to_contain_text(re.compile(f"{first_sent} messages not sent.*are failing"))
     expect(tab.page.locator(".cut + .message")).to_have_id(f"message-{first_sent + 1}")
     expect(tab.card("Summary calls")).to_contain_text("failed")
-    print(preview.inner_text())
+    expect(tab.page.locator(".cut")).to_contain_text("until the summary catches up")

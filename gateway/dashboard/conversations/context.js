@@ -21,7 +21,7 @@ const PARTS = {
 /** Where the next turn would begin, and how many earlier messages its summary would cover. */
 export function reachOf({ cut, tokens }) {
   const summarised = tokens.summary ? Math.min(cut.summarised, cut.first_sent) : 0;
-  return { cut: cut.first_sent, summarised };
+  return { cut: cut.first_sent, summarised, isLagging: cut.first_sent < cut.position };
 }
 
 export function contextCard(conversation, context) {

@@ -63,13 +63,16 @@ function fateOf({ position, deleted }, { cut, summarised }) {
   return position < summarised ? badge("in the summary", "info") : badge("not sent", "warn");
 }
 
-function atCut(path, conversation, { cut, summarised }) {
+function atCut(path, conversation, { cut, summarised, isLagging }) {
+  const line = isLagging
+    ? "Sent from here, before the cut, until the summary catches up"
+    : "The cut: earlier messages are not sent";
   const label = summarised
     ? `Summary of the first ${plural(summarised, "message")}`
     : "An earlier summary, no longer sent";
   const correct = button("Correct the summary", () => correctSummary(path, conversation), "link");
   return [
-    cut > 0 && h("div.cut", "The cut: earlier messages are not sent"),
+    cut > 0 && h("div.cut", line),
     conversation.summary && insert(label, conversation.summary, correct),
   ];
 }
