@@ -21,7 +21,7 @@ from gateway.archive.schema import LISTS, conversations, parts, passages
 from gateway.archive.shelves import Shelves
 from gateway.archive.terms import label_of, passages_of
 from gateway.core.conversation import Conversation
-from gateway.formats.records import readable
+from gateway.formats.records import calls_in, readable, text_in
 from gateway.store.codec import decode_conversation, decode_records
 
 COUNTS = {"messages": "message_count", "replaced": "replaced_count"}
@@ -177,18 +177,21 @@ class Copier:
             self._make_rows(place, part, start, blobs)
 
     def _make_rows(self, place: _Placed, part: str, start: int, blobs: list[bytes]) -> None:
-        label = label_of(place.shelf_id)
-        for position, (record, blob) in enumerate(
-            zip(decode_records(blobs), blobs, strict=True), start
-        ):
-            where = {"conversation_id": place.id, "position": position}
-            kept = {"size": len(blob), "record": blob if len(blob) <= SLICE else None}
-            self._added[LISTS[part]].append({**where, **message_row(record), **kept})
+        id_, label, position = place.id, label_of(place.shelf_id), start
+        rows, passage_rows = self._added[LISTS[part]], self._added[passages]
+        for record, blob in zip(decode_records(blobs), blobs, strict=True):
+            row = message_row(record, text := text_in(record), calls := calls_in(record))
+            row["conversation_id"], row["position"] = id_, position
+            row["size"], row["record"] = len(blob), blob if len(blob) <= SLICE else None
+            rows.append(row)
             if len(blob) > SLICE:
-                self._added[parts] += part_rows(place.id, part, field_at(position), blob)
-            if part == "messages":
-                for terms in passages_of(readable(record)[:MOST_TEXT], label):
-                    self._added[passages].append({**where, "label": label, "terms": terms})
+                self._added[parts] += part_rows(id_, part, field_at(position), blob)
+            searched = (readable(record) if calls else text) if part == "messages" else ""
+            for terms in passages_of(searched[:MOST_TEXT], label):
+                passage_rows.append(
+                    {"conversation_id": id_, "position": position, "label": label, "terms": terms}
+                )
+            position += 1
 
 
 def _row(change: Change, known: Conversation) -> Row:

@@ -114,7 +114,12 @@ def _engine(url: URL, writes: bool) -> AsyncEngine:
     if dialect == "sqlite":
         options["connect_args"] = {"timeout": READ_S, "isolation_level": None}
         # Text leaves Redis on the strength of a commit here, so each one must reach the disk.
-        setup = ["journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"]
+        setup = [
+            "journal_mode = WAL",
+            "synchronous = FULL",
+            "secure_delete = ON",
+            "cache_size = -16000",
+        ]
         setup = [f"PRAGMA {pragma}" for pragma in setup]
     else:
         options["isolation_level"] = "READ COMMITTED" if writes else "REPEATABLE READ"

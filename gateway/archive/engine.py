@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
 
 from gateway.core.errors import StartupError
 
@@ -53,7 +53,16 @@ def check_archive_url(given: str, data_dir: Path) -> None:
         raise StartupError(f"archive.url: there is no folder {folder}.")
 
 
+def is_about_the_data(error: BaseException | None) -> bool:
+    """As against the server, the network or the settings."""
+    state = str(getattr(getattr(error, "orig", error), "sqlstate", ""))
+    ours = (ValueError, ArithmeticError, LookupError)
+    return isinstance(error, (DataError, IntegrityError, *ours)) or state[:2] in ("22", "23", "54")
+
+
 def cause_of(error: BaseException) -> str:
     """The database's own first line, without the statement and its values."""
     cause = error.orig if isinstance(error, DBAPIError) else error
+    if is_about_the_data(error):  # its message may quote someone's text
+        return f"{type(cause).__name__} {getattr(cause, 'sqlstate', '')}".strip()
     return f"{type(cause).__name__}: {cause}".splitlines()[0].rstrip(": .")[:300]

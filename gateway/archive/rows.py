@@ -7,13 +7,14 @@ from gateway.archive.schema import CALL_NUMBERS, CALL_TEXTS
 from gateway.core.conversation import Conversation
 from gateway.core.messages import Record
 from gateway.core.money import to_usd
-from gateway.formats.records import calls_in, text_in
+from gateway.formats.records import text_in
 
 Row = dict[str, Any]
 
 MOST_TEXT = 500_000  # characters in a readable column; the record beside it is whole
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NO_DOLLARS = to_usd(0)
 
 
 def conversation_row(known: Conversation) -> Row:
@@ -43,45 +44,48 @@ def new_conversation_row(tenant: str, known: Conversation) -> Row:
     }
 
 
-def message_row(record: Record) -> Row:
-    calls = [
-        {"name": _text(name), "arguments": _text(given)} for _, name, given in calls_in(record)
-    ]
-    return {
+def message_row(record: Record, text: str, calls: list[tuple[str, str, str]]) -> Row:
+    """`text` and `calls` are the record's."""
+    row = {
         "role": record.role,
-        "content": _text(text_in(record)),
+        "content": _text(text),
         "token_count": record.tokens,
-        "tool_name": calls[0]["name"] if calls else None,
-        "tool_args": calls[0]["arguments"] if calls else None,
-        "tool_calls": calls
-        if calls and sum(len(c["arguments"]) for c in calls) < MOST_TEXT
-        else None,
-        "cost_usd": to_usd(record.cost_nano_usd),
+        "tool_name": None,
+        "tool_args": None,
+        "tool_calls": None,
+        "cost_usd": to_usd(record.cost_nano_usd) if record.cost_nano_usd else _NO_DOLLARS,
         "cost_nano_usd": record.cost_nano_usd,
         "charge_nano_usd": record.cost_nano_usd,
-        "model": _text(record.model) or None,
-        "request_id": _text(record.request_id) or None,
+        "model": _text(record.model) if record.model else None,
+        "request_id": _text(record.request_id) if record.request_id else None,
         "deleted": not record.message,
         "created_at": _time(record.at_ms * 1000),
     }
+    if calls:
+        listed = [{"name": _text(name), "arguments": _text(given)} for _, name, given in calls]
+        row["tool_name"], row["tool_args"] = listed[0].values()
+        if sum(len(given) for _, _, given in calls) < MOST_TEXT:
+            row["tool_calls"] = listed
+    return row
 
 
-def call_row(tenant: str, entry_id: str, entry: dict[str, str]) -> Row:
-    """Takes from `entry` the fields that have a column. The others go in `extra`."""
-    created_at, day = _time(int(entry_id.partition("-")[0]) * 1000), entry.pop("day", None)
-    row: Row = {name: _text(entry.pop(name, "")) or None for name in CALL_TEXTS}
+def call_row(tenant: str, entry_id: str, flat: list[bytes]) -> Row:
+    """Fields of the entry that have no column go in `extra`."""
+    if (joined := b"\0".join(flat)).count(0) < len(flat) and len(joined) < MOST_TEXT:
+        texts = iter(joined.decode().split("\0"))  # nearly always, and in one step
+    else:
+        texts = (_text(value.decode()) for value in flat)
+    entry = dict(zip(texts, texts, strict=True))
     entry.setdefault("charge_nano_usd", entry.get("cost_nano_usd", "0"))
-    for name in CALL_NUMBERS:
-        row[name] = int(entry.pop(name, 0))
-    return row | {
-        "tenant_id": tenant,
-        "entry_id": entry_id,
-        "created_at": created_at,
-        "day": date.fromisoformat(day) if day else created_at.date(),
-        "user_id": row["user"],
-        "cost_usd": to_usd(row["cost_nano_usd"]),
-        "extra": _json(entry) or None,
-    }
+    row: Row = {name: entry.pop(name, None) or None for name in CALL_TEXTS}
+    row |= {name: int(entry.pop(name, 0)) for name in CALL_NUMBERS}
+    row["tenant_id"], row["entry_id"], row["user_id"] = tenant, entry_id, row["user"]
+    row["created_at"] = _time(int(entry_id.partition("-")[0]) * 1000)
+    row["day"] = (
+        date.fromisoformat(entry.pop("day")) if "day" in entry else row["created_at"].date()
+    )
+    row["cost_usd"], row["extra"] = to_usd(row["cost_nano_usd"]), entry or None
+    return row
 
 
 def _time(microseconds: int) -> datetime:

@@ -19,14 +19,19 @@ _TERM = re.compile(
     rf"(?=([{_PAIRED}]{{1,2}}|[^\W\d_{_PAIRED}]{{1,10}}|\d{{1,10}}|\S))(?:[{_PAIRED}]|\1)"
 )
 _ASCII_TERM = re.compile(r"[a-z]{1,10}|[0-9]{1,10}|\S")
+_ASCII_CODES = {chr(code): f"X{code:05x}" for code in range(128) if not chr(code).isalnum()}
 _UNSAFE = re.compile("[^ a-z0-9\u4e00-\u9fa5\uac00-\ud7a3]")
 _SNIPPET_SIDE = 80
 
 
 def terms_of(text: str) -> list[str]:
     folded = _folded(text)
-    found = (_ASCII_TERM if folded.isascii() else _TERM).findall(folded)
-    return _UNSAFE.sub(lambda match: f"X{ord(match[0]):05x}", " ".join(found)).split()
+    if folded.isascii():  # the same, in a third of the time
+        found = _ASCII_TERM.findall(folded)
+        return list(map(_ASCII_CODES.get, found, found))
+    return _UNSAFE.sub(
+        lambda match: f"X{ord(match[0]):05x}", " ".join(_TERM.findall(folded))
+    ).split()
 
 
 def label_of(shelf_id: int) -> str:
@@ -41,6 +46,8 @@ def joined(terms: list[str], label: str = "") -> str:
 def passages_of(text: str, label: str) -> list[str]:
     """They overlap, so that any phrase lies whole in one."""
     terms = terms_of(text)
+    if len(terms) <= _PASSAGE:
+        return [joined(terms, label)] if terms else []
     starts = range(0, len(terms), _PASSAGE - MOST_IN_PHRASE)
     return [joined(terms[start : start + _PASSAGE], label) for start in starts]
 

@@ -10,18 +10,18 @@ import logging
 from typing import Any, NamedTuple
 
 from sqlalchemy import select
-from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.archive.copying import Change, Copier
 from gateway.archive.database import ArchiveUnavailable, Database
+from gateway.archive.engine import is_about_the_data
 from gateway.archive.erasing import erase
 from gateway.archive.inserting import insert_rows
 from gateway.archive.memories import follow_memories
 from gateway.archive.openings import save_opening
 from gateway.archive.rows import call_row
 from gateway.archive.schema import calls, tenants
-from gateway.store.link import Link, as_mapping
+from gateway.store.link import Link
 
 log = logging.getLogger("gateway")
 
@@ -71,7 +71,7 @@ class Writer:
                 log.error("Redis has lost tenant %s's data. Run `gateway restore`.", tenant)
             left = await erase(connection, self._link, tenant, _texts(notes)) if notes else []
             left += await follow_memories(connection, self._link, tenant, _texts(notes))
-            rows = [call_row(tenant, id_.decode(), as_mapping(flat)) for id_, flat in entries]
+            rows = [call_row(tenant, id_.decode(), flat) for id_, flat in entries]
             await insert_rows(connection, calls, rows)
             last_entry = rows[-1]["entry_id"] if rows else saved.last_entry
             now = {"round": int(stamp), "last_entry": last_entry, "has_opening": True}
@@ -86,7 +86,7 @@ class Writer:
         try:
             done = await self._database.write(work)
         except ArchiveUnavailable as error:
-            if taken and _is_about_the_data(error.__cause__):
+            if taken and is_about_the_data(error.__cause__):
                 return await self._single_out(tenant, taken)
             raise
         await self._link.run("archive/acknowledge", tenant, done.stamp, *done.notes_left)
@@ -105,13 +105,6 @@ class Writer:
             log.error("The archive cannot take conversation %s of %s.", taken[0], tenant)
             await self._link.run("archive/postpone", tenant, taken[0])
         return True
-
-
-def _is_about_the_data(error: BaseException | None) -> bool:
-    if isinstance(error, DBAPIError):
-        state = str(getattr(error.orig, "sqlstate", ""))  # 22 and 54: bad data, and too much of it
-        return isinstance(error, DataError | IntegrityError) or state.startswith(("22", "54"))
-    return not isinstance(error, OSError)
 
 
 def _texts(values: list[bytes]) -> list[str]:

@@ -2,6 +2,8 @@
 
 from alembic import context
 
-context.configure(context.config.attributes["connection"], version_table="archive_version")
+context.configure(
+    context.config.attributes["connection"], version_table="archive_version", version_table_pk=False
+)
 with context.begin_transaction():
     context.run_migrations()
