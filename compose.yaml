@@ -5,6 +5,7 @@ services:
       - 127.0.0.1:8080:8080
     environment:
       GATEWAY_REDIS_URL: redis://:${REDIS_PASSWORD:?put one in .env, see docs/docker.md}@redis:6379/0
+      GATEWAY_ARCHIVE_URL: postgresql://turnkeep:${POSTGRES_PASSWORD:-${REDIS_PASSWORD}}@postgres/turnkeep
       GATEWAY_ADMIN_KEY: ${GATEWAY_ADMIN_KEY:-}  # empty: made on the first start, kept in /data
       OPENAI_API_KEY: ${OPENAI_API_KEY:-}
     volumes:
@@ -12,6 +13,8 @@ services:
       - gateway:/data
     depends_on:
       redis:
+        condition: service_healthy
+      postgres:
         condition: service_healthy
     init: true
     restart: unless-stopped
@@ -39,6 +42,20 @@ services:
       retries: 60
     restart: unless-stopped
 
+  postgres:
+    image: postgres:15-bookworm
+    environment:
+      POSTGRES_USER: turnkeep
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-${REDIS_PASSWORD}}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      test: pg_isready --host 127.0.0.1 --username turnkeep  # its first start has only a socket
+      interval: 2s
+      retries: 60
+    restart: unless-stopped
+
 volumes:
   gateway:
+  postgres:
   redis:

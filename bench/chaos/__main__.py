@@ -13,6 +13,7 @@ import click
 from bench.chaos.audit import audit, settle
 from bench.chaos.site import Site
 from bench.chaos.storm import schedule, storm
+from tests.support.databases import SERVERS
 
 
 @click.command()
@@ -21,9 +22,15 @@ from bench.chaos.storm import schedule, storm
 @click.option("--faults", default=20, type=click.IntRange(0, 100))
 @click.option("--clients", default=48, type=click.IntRange(1, 500))
 @click.option("--workers", default=2, type=click.IntRange(1, 8), help="For each gateway.")
+@click.option("--archive", default="postgresql", type=click.Choice(["off", *SERVERS]))
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder for logs and data.")
-def main(seed: int, turns: int, faults: int, clients: int, workers: int, keep: Path | None) -> None:
-    with tempfile.TemporaryDirectory() as spare, Site(keep or Path(spare), seed, workers) as site:
+def main(
+    seed: int, turns: int, faults: int, clients: int, workers: int, archive: str, keep: Path | None
+) -> None:
+    with (
+        tempfile.TemporaryDirectory() as spare,
+        Site(keep or Path(spare), seed, workers, archive) as site,
+    ):
         began = time.monotonic()
         journal = asyncio.run(storm(site, seed, turns, faults, clients))
         seconds = round(time.monotonic() - began)
@@ -31,7 +38,7 @@ def main(seed: int, turns: int, faults: int, clients: int, workers: int, keep: P
         result = audit(site, journal.replies)
     report = {
         "seconds": seconds,
-        "faults": Counter(fault.__name__ for fault in schedule(seed, turns, faults).values()),
+        "faults": Counter(fault.__name__ for fault in schedule(site, seed, turns, faults).values()),
         "provider": site.model.moods,
         "turns": journal.turns,
         "tries": journal.tries,

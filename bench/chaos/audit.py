@@ -1,14 +1,17 @@
-"""Compares what clients received, what the provider served, and what Redis holds."""
+"""Compares what clients received, what the provider served, and what Redis and SQL hold."""
 
 import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from bench.chaos.archive_audit import archive_findings
 from bench.chaos.clients import Reply
 from bench.chaos.model import Tokens, tokens_of
 from bench.chaos.site import LEASE_S, Site
+from tests.archive.archived import Archived
 from tests.support.tenant import Tenant
 
 Entry = dict[str, str]
@@ -31,6 +34,9 @@ def settle(site: Site) -> None:
         site.commits_on_disk() or site.redis.client.exists(*names)
     ):
         time.sleep(0.1)
+    for tenant in site.tenants.values() if site.archive_url else ():
+        with suppress(AssertionError):
+            Archived.of(tenant, tenant.gateway, site.archive_url).saved(15 * LEASE_S)
 
 
 def audit(site: Site, replies: list[Reply]) -> Audit:
@@ -44,6 +50,10 @@ def audit(site: Site, replies: list[Reply]) -> Audit:
             "bill": _bill(own, ledger, served, result.figures),
             "leftovers": _leftovers(tenant),
         }
+        if tenant is site.prepaid:
+            checks["balance"] = _balance(tenant, sum(site.paid.values()) * 10**9, ledger)
+        if site.archive_url:
+            checks["archive"] = archive_findings(tenant, site.archive_url, result.figures)
         for name, findings in checks.items():
             for finding in findings:
                 result.findings[name].append(f"{id_}: {finding}")
@@ -95,7 +105,7 @@ def _counters(tenant: Tenant, ledger: list[Entry]) -> Iterator[str]:
     for name in tenant.redis.scan_iter(f"gw:usage:{{{tenant.id}}}:*", 5000, "hash"):
         view = re.sub(r".*}:|:[\d-]+", "", name)  # a run may cross midnight
         for counter, value in tenant.redis.hgetall(name).items():
-            if counter != "cost_usd":
+            if counter != "cost_usd" and view != "credit-ids":
                 sums[view][counter.partition(":")[0]] += int(value)
     for period in ("total", "month", "day"):
         for view in (period, *(f"{period}:by:{part}" for part in ("model", "user", "key"))):
@@ -103,6 +113,17 @@ def _counters(tenant: Tenant, ledger: list[Entry]) -> Iterator[str]:
                 is_kept = name.endswith("nano_usd") or not view.startswith("total:by")
                 if is_kept and sums[view][name] != amount:
                     yield f"{view} has {name} {sums[view][name]}, and the ledger {amount}"
+
+
+def _balance(tenant: Tenant, paid_nano: int, ledger: list[Entry]) -> Iterator[str]:
+    balance = tenant.counters("balances")["tenant"]
+    charged = {
+        "ledger": sum(int(entry.get("charge_nano_usd", 0)) for entry in ledger),
+        "counter": tenant.counters().get("charge_nano_usd", 0),
+    }
+    for source, nano in charged.items():
+        if balance != paid_nano - nano:
+            yield f"{paid_nano} was paid and the {source} charged {nano}, but {balance} is left"
 
 
 def _still_lost(ledger: list[Entry]) -> list[Entry]:

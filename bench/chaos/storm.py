@@ -10,19 +10,20 @@ from itertools import count, cycle, islice
 import aiohttp
 
 from bench.chaos.clients import Journal, Person
-from bench.chaos.site import FAULTS, Fault, Site
+from bench.chaos.site import Fault, Site
 
 _TURNS_PER_PERSON = 10
+_RESTING, _REST_S = 20, 1.5  # every other person rests once, long enough to go cold
 
 
-def schedule(seed: int, turns: int, faults: int) -> dict[int, Fault]:
-    order = list(islice(cycle(FAULTS), faults))
+def schedule(site: Site, seed: int, turns: int, faults: int) -> dict[int, Fault]:
+    order = list(islice(cycle(site.faults), faults))
     random.Random(seed).shuffle(order)
     return {turns * (index + 1) // (faults + 1): fault for index, fault in enumerate(order)}
 
 
 async def storm(site: Site, seed: int, turns: int, faults: int, clients: int) -> Journal:
-    journal, due = Journal(), schedule(seed, turns, faults)
+    journal, due = Journal(), schedule(site, seed, turns, faults)
     keys = {id_: tenant.key for id_, tenant in site.tenants.items()}
     urls = [gateway.url for gateway in site.gateways]
     people, begun, lead = iter(range(0, turns, _TURNS_PER_PERSON)), count(), 2 * clients
@@ -31,7 +32,10 @@ async def storm(site: Site, seed: int, turns: int, faults: int, clients: int) ->
     may_begin = asyncio.Lock()
 
     async def strike(number: int) -> None:
-        await asyncio.to_thread(due[number], site, random.Random(f"{seed} fault {number}"))
+        await asyncio.gather(
+            asyncio.to_thread(due[number], site, random.Random(f"{seed} fault {number}")),
+            asyncio.to_thread(site.pay, f"at turn {number}", 1),
+        )
         calm.set()
 
     async def wait_to_begin() -> None:
@@ -48,6 +52,8 @@ async def storm(site: Site, seed: int, turns: int, faults: int, clients: int) ->
         for first in people:
             person = Person(seed, first // _TURNS_PER_PERSON, keys, journal)
             for turn in range(first, min(turns, first + _TURNS_PER_PERSON)):
+                if site.archive_url and turn % _RESTING == 5:
+                    await asyncio.sleep(_REST_S)
                 await wait_to_begin()
                 await person.take_turn(turn, session, urls)
 

@@ -19,7 +19,7 @@ from gateway.archive.database import ArchiveUnavailable, Database
 from gateway.archive.registry import save_registry
 from gateway.archive.search import Match, Query, matches
 from gateway.archive.waking import Waker
-from gateway.archive.writer import Writer
+from gateway.archive.writer import Writer, rounds_of
 from gateway.core.errors import StoreUnavailable
 from gateway.core.settings import Config
 from gateway.store import keys
@@ -37,6 +37,7 @@ _SEARCH_S = 20
 _LAST_WRITES_S = 2
 _SURVEYED_A_SECOND = 500  # tenants
 _HUNG_S = 5
+_COMPARE_S = 60
 
 
 class Backlog(msgspec.Struct):
@@ -62,8 +63,8 @@ class Archive:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._slots = asyncio.Semaphore(_AT_ONCE)
         self._idle: set[str] = set()  # tenants with conversations to take out
-        self._registry_saved: bytes | None = b"not yet"
-        self._progress_at = self._retry_at = 0.0
+        self._registry_saved: bytes | None = None
+        self._progress_at = self._retry_at = self._compare_at = 0.0
         self._is_closing = False
 
     async def search(
@@ -102,10 +103,10 @@ class Archive:
         await self._link.run_at(
             "command", keys.ARCHIVE_BACKLOG, "SET", msgspec.json.encode(backlog)
         )
-        # Also the way to find out that a database which has nothing to write is back.
         revision = await self._link.command("GET", keys.REVISION)
-        if (revision != self._registry_saved or self.database.problem) and "" not in self._tasks:
-            self._start("", self._save_registry(revision))
+        is_due = bool(self.database.problem) or time.monotonic() > self._compare_at
+        if (is_due or revision != self._registry_saved) and "" not in self._tasks:
+            self._start("", self._compare(tenants if is_due else None, revision))
 
     async def drain(self, tenant: str) -> None:
         """Returns once SQL has all that Redis had, but for what it refuses."""
@@ -192,9 +193,18 @@ class Archive:
             self._progress_at = time.monotonic()
         return has_more
 
-    async def _save_registry(self, revision: bytes | None) -> None:
+    async def _compare(self, tenants: list[str] | None, revision: bytes | None) -> None:
+        """Finds idle tenants too of which Redis or SQL has lost writes, or is a new one."""
         await save_registry(self.database, self._link)
         self._registry_saved = revision
+        if tenants is None:
+            return
+        saved = await self.database.read(rounds_of)
+        for tenant in {*tenants, *saved}:
+            known = await self._link.command("HGET", keys.key("archive", tenant), "round")
+            if not known or int(known) > saved.get(tenant, 0):
+                self._waker.busy.add(tenant)
+        self._compare_at = time.monotonic() + _COMPARE_S
 
     def _start(self, name: str, work: Any) -> None:
         def ended(task: asyncio.Task[None]) -> None:
@@ -202,6 +212,7 @@ class Archive:
             error = None if task.cancelled() else task.exception()
             if isinstance(error, ArchiveUnavailable):
                 self._retry_at = time.monotonic() + _RETRY_S
+                self._compare_at = 0
             elif error and not isinstance(error, StoreUnavailable):
                 log.error("Writing to the archive failed.", exc_info=error)
 

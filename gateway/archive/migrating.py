@@ -11,7 +11,7 @@ from gateway.core.errors import StartupError
 
 _OWN_COLUMNS = {
     "conversations": "handle", "messages": "record", "replaced_messages": "record",
-    "calls": "entry_id",
+    "calls": "entry_id", "payments": "entry_id",
 }  # fmt: skip
 # SQLite needs none, since each write begins by locking the file.
 _LOCKS = {

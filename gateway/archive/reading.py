@@ -5,6 +5,7 @@ Each function here takes the script's answer and arguments, and returns the answ
 conversation would have given.
 """
 
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from gateway.archive.parts import fitting, page_after, sizes_of, values_of
 from gateway.archive.saved import Reference, Saved
 from gateway.archive.schema import conversations, parts
 from gateway.store.pages import PAGE_BYTES
+
+log = logging.getLogger("gateway")
 
 # Runs a function on what SQL has. A function that never calls it never waits for SQL.
 Sql = Callable[[Callable[[Saved], Awaitable[Any]]], Awaitable[Any]]
@@ -38,8 +41,7 @@ async def _read(sql: Sql, answer: Any, arguments: Sequence[Any]) -> Any:
     async def work(saved: Saved) -> Any:
         whole, records = fields, page
         if _is_reference(fields):
-            (found,) = (await saved.fields([Reference.of(fields[1:])])).values()
-            whole = _flat(found)
+            whole = _flat(await saved.fields_of(Reference.of(fields[1:])))
         if _is_reference(page):
             positions = range(int(arguments[2]), int(page[4]))[:_MOST_RECORDS]
             records = await saved.records(Reference.of(page[1:]), arguments[1], positions)
@@ -53,7 +55,11 @@ async def _list(sql: Sql, answer: Any, _: Sequence[Any]) -> Any:
     if not cold:
         return answer
     found = await sql(lambda saved: saved.fields(cold))
-    whole = [_flat(found[Reference.of(e[1:])]) if _is_reference(e) else e for e in answer[1]]
+    if len(found) < len(cold):  # the rest of the listing must still be within reach
+        log.warning("A listing leaves out %s conversations that SQL lacks.", len(cold) - len(found))
+    whole = [
+        _flat(found.get(Reference.of(e[1:]), {})) if _is_reference(e) else e for e in answer[1]
+    ]
     return [answer[0], whole]
 
 

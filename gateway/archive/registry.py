@@ -1,4 +1,4 @@
-"""Keeps a copy of the tenants and key hashes that were made at run time.
+"""Keeps a copy of the tenants, key hashes and encrypted provider keys made at run time.
 
 A Redis has an era, which is lost with its data. Rows of the present era follow Redis. Those of an
 earlier one wait for `gateway restore`, so that an empty Redis never empties the copy.
@@ -22,6 +22,7 @@ from gateway.store.link import Link
 from gateway.store.registry import Registry
 
 _HASHES = {"tenant": keys.TENANTS, "key": keys.KEYS}
+_OF_TENANT = {"credential": keys.CREDENTIALS, "former key": keys.FORMER_KEYS}
 _LOCK = "(registry)"  # no tenant's id
 
 _c = registry.c
@@ -36,6 +37,12 @@ async def save_registry(database: Database, link: Link) -> None:
             for kind, name in _HASHES.items()
             for n, v in (await _hash(link, name)).items()
         }
+        for tenant in map(bytes.decode, await link.command("SMEMBERS", keys.USAGE_TENANTS)):
+            for kind, prefix in _OF_TENANT.items():
+                now |= {
+                    (kind, f"{tenant} {n}"): v
+                    for n, v in (await _hash(link, prefix + tenant)).items()
+                }
         if era != await _era(link):
             return
         found = await connection.execute(select(_c.kind, _c.name, _c.value).where(_c.era == era))
@@ -60,13 +67,21 @@ async def restore_registry(database: Database, link: Link) -> tuple[int, int]:
     era, present = await _era(link), Registry(link)
     rows = (await database.read(lambda c: c.execute(select(registry).where(_c.era != era)))).all()
     tenants = issued = 0
-    for row in sorted(rows, key=lambda row: (row.kind != "tenant", -int(row.era.split("-")[0]))):
+    # Keys last, so that none works before its tenant's own provider keys are back.
+    rows = sorted(rows, key=lambda row: row.era, reverse=True)
+    for row in sorted(rows, key=lambda row: (row.kind != "tenant", row.kind == "key")):
         if row.kind == "tenant":
             settings = msgspec.json.decode(row.value, type=TenantSettings)
             # A gateway that finds Redis empty makes its first tenant again, with no settings.
             tenants += await present.create_tenant(
                 row.name, settings
             ) or await present.change_tenant(row.name, TenantSettings(), settings)
+        elif row.kind in _OF_TENANT:
+            tenant, _, field = row.name.partition(" ")
+            write = [("HSETNX", _OF_TENANT[row.kind] + tenant, field, row.value.decode())]
+            await link.run_at(
+                "registry_write", keys.REVISION, keys.KEYS, "", "", msgspec.json.encode(write)
+            )
         elif not await present.key(row.name):
             await present.add_key(row.name, msgspec.json.decode(row.value, type=Key))
             issued += 1

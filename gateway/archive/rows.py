@@ -5,11 +5,13 @@ from typing import Any
 
 from gateway.archive.schema import CALL_NUMBERS, CALL_TEXTS
 from gateway.core.conversation import Conversation
+from gateway.core.jsontext import encode
 from gateway.core.messages import Record
 from gateway.core.money import to_usd
 from gateway.formats.records import text_in
 
 Row = dict[str, Any]
+Entry = tuple[int, ...]  # the id of a stream's entry, to compare
 
 MOST_TEXT = 500_000  # characters in a readable column; the record beside it is whole
 
@@ -24,9 +26,7 @@ def conversation_row(known: Conversation) -> Row:
         "summary": _text(known.summary.text) or None,
         "system_prompt": _text("\n\n".join(map(text_in, known.pinned))) or None,
         "total_tokens": known.total_tokens,
-        "cost_usd": to_usd(known.cost_nano_usd),
-        "cost_nano_usd": known.cost_nano_usd,
-        "charge_nano_usd": known.cost_nano_usd,
+        **_money(known.cost_nano_usd, known.margin_nano_usd),
         "status": known.status,
         "kind": known.kind,
         "metadata": _json(known.metadata),
@@ -53,9 +53,7 @@ def message_row(record: Record, text: str, calls: list[tuple[str, str, str]]) ->
         "tool_name": None,
         "tool_args": None,
         "tool_calls": None,
-        "cost_usd": to_usd(record.cost_nano_usd) if record.cost_nano_usd else _NO_DOLLARS,
-        "cost_nano_usd": record.cost_nano_usd,
-        "charge_nano_usd": record.cost_nano_usd,
+        **_money(record.cost_nano_usd, record.margin_nano_usd),
         "model": _text(record.model) if record.model else None,
         "request_id": _text(record.request_id) if record.request_id else None,
         "deleted": not record.message,
@@ -84,8 +82,39 @@ def call_row(tenant: str, entry_id: str, flat: list[bytes]) -> Row:
     row["day"] = (
         date.fromisoformat(entry.pop("day")) if "day" in entry else row["created_at"].date()
     )
-    row["cost_usd"], row["extra"] = to_usd(row["cost_nano_usd"]), entry or None
+    row["extra"] = entry or None
+    row |= _money(row["cost_nano_usd"], row["charge_nano_usd"] - row["cost_nano_usd"])
     return row
+
+
+def payment_row(tenant: str, entry_id: str, entry: dict[str, str]) -> Row:
+    return {
+        "tenant_id": tenant,
+        "entry_id": entry_id,
+        "external_id": _text(entry["id"]),
+        "user_id": _text(entry["user"]) or None,
+        "usd": to_usd(int(entry["nano_usd"])),
+        "nano_usd": int(entry["nano_usd"]),
+        "note": _text(entry["note"]) or None,
+        "day": date.fromisoformat(entry["day"]),
+        "created_at": _time(entry_of(entry_id)[0] * 1000),
+        "fields": encode(entry),
+    }
+
+
+def entry_of(id_: str) -> Entry:
+    return tuple(map(int, id_.split("-")))
+
+
+def _money(cost: int, margin: int) -> Row:
+    usd = to_usd(cost) if cost else _NO_DOLLARS
+    charge_usd = to_usd(cost + margin) if margin else usd
+    return {
+        "cost_usd": usd,
+        "cost_nano_usd": cost,
+        "charge_usd": charge_usd,
+        "charge_nano_usd": cost + margin,
+    }
 
 
 def _time(microseconds: int) -> datetime:

@@ -43,20 +43,25 @@ class Saved:
         self.connection, self.tenant = connection, tenant
 
     async def ids(self, references: Iterable[Reference]) -> dict[Reference, int]:
-        """SQL may be behind on what Redis holds itself, but not ahead."""
-        rows = await self._rows(references)
+        rows = await self._rows(wanted := list(references))
+        if missing := [each for each in wanted if each not in rows]:
+            raise OutOfStep(missing[0].handle)
         return {reference: row.id for reference, row in rows.items()}
 
     async def id_of(self, reference: Reference) -> int:
         return (await self.ids([reference]))[reference]
 
     async def fields(self, references: Iterable[Reference]) -> dict[Reference, dict[bytes, bytes]]:
-        found = {}
-        for reference, row in (await self._rows(references, _c.fields)).items():
-            if row.version != reference.version:
-                raise OutOfStep(reference.handle)
-            found[reference] = await self.fields_in(row)
-        return found
+        """Of those that SQL has as they left Redis."""
+        rows = (await self._rows(references, _c.fields)).items()
+        return {
+            each: await self.fields_in(row) for each, row in rows if row.version == each.version
+        }
+
+    async def fields_of(self, reference: Reference) -> dict[bytes, bytes]:
+        if not (found := await self.fields([reference])):
+            raise OutOfStep(reference.handle)
+        return found[reference]
 
     async def fields_in(self, row: Any) -> dict[bytes, bytes]:
         packed = row.fields or (await values_of(self.connection, row.id, "fields", ["all"]))["all"]
@@ -100,7 +105,8 @@ class Saved:
             _c.tenant_id == self.tenant, _c.handle.in_([each.handle for each in wanted])
         )
         rows = {(row.handle, row.life): row for row in await self.connection.execute(query)}
-        for handle, life, version in wanted:
-            if (handle, life) not in rows or rows[handle, life].version > version:
-                raise OutOfStep(handle)
-        return {each: rows[each.handle, each.life] for each in wanted}
+        found = {each: rows[each[:2]] for each in wanted if each[:2] in rows}
+        for reference, row in found.items():
+            if row.version > reference.version:  # it may be behind on what Redis holds, not ahead
+                raise OutOfStep(reference.handle)
+        return found

@@ -22,6 +22,7 @@ conversations = Table(
     Column("total_tokens", BigInteger),
     Column("cost_usd", DOLLARS),
     Column("cost_nano_usd", BigInteger),
+    Column("charge_usd", DOLLARS),
     Column("charge_nano_usd", BigInteger),
     Column("status", String(16)),
     Column("kind", String(16)),
@@ -58,6 +59,7 @@ def _message_table(name: str) -> Table:
         Column("tool_calls", JSON_VALUE),
         Column("cost_usd", DOLLARS),
         Column("cost_nano_usd", BigInteger),
+        Column("charge_usd", DOLLARS),
         Column("charge_nano_usd", BigInteger),
         Column("model", LONG_TEXT),
         Column("request_id", LONG_TEXT),
@@ -72,7 +74,7 @@ LISTS = {"messages": _message_table("messages"), "replaced": _message_table("rep
 
 CALL_TEXTS = (
     "request_id", "key_id", "user", "conversation", "model", "upstream", "kind", "outcome", "text",
-    "rates_usd_per_million", "tags",
+    "rates_usd_per_million", "tags", "drawn", "markup_percent",
 )  # fmt: skip
 CALL_NUMBERS = (
     "prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens",
@@ -90,9 +92,26 @@ calls = Table(
     Column("day", Date),
     Column("user_id", LONG_TEXT),
     Column("cost_usd", DOLLARS),
+    Column("charge_usd", DOLLARS),
     Column("extra", JSON_VALUE),
     *(Column(name, LONG_TEXT) for name in CALL_TEXTS),
     *(Column(name, BigInteger) for name in CALL_NUMBERS),
+)
+
+payments = Table(
+    "payments",
+    metadata,
+    Column("id", ID, primary_key=True),
+    Column("tenant_id", String(64)),
+    Column("entry_id", String(48)),
+    Column("external_id", LONG_TEXT),
+    Column("user_id", LONG_TEXT),
+    Column("usd", DOLLARS),
+    Column("nano_usd", BigInteger),
+    Column("note", LONG_TEXT),
+    Column("day", Date),
+    Column("created_at", TIME),
+    Column("fields", BYTES),  # its entry in Redis
 )
 
 # A writer holds its tenant's row locked from before it reads Redis until it commits.
@@ -102,6 +121,7 @@ tenants = Table(
     Column("id", String(64), primary_key=True),
     Column("round", BigInteger),  # Redis's clock at the last write
     Column("last_entry", String(48)),  # of the ledger
+    Column("last_payment", String(48)),
     Column("has_opening", Boolean),
 )
 
@@ -148,7 +168,7 @@ openings = Table(
     Column("tenant_id", String(64)),
     Column("period", String(24)),
     Column("dimension", String(16)),
-    Column("last_entry", String(48)),
+    Column("last_entry", String(64)),  # of the ledger, then of the payments
     Column("counters", BYTES),
 )
 
@@ -157,7 +177,7 @@ registry = Table(
     metadata,
     Column("era", String(32), primary_key=True),  # a Redis that has lost its data has a new one
     Column("kind", String(16), primary_key=True),
-    Column("name", String(128), primary_key=True),
+    Column("name", String(255), primary_key=True),
     Column("value", BYTES),
 )
 

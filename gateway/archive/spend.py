@@ -12,15 +12,17 @@ import msgspec
 from sqlalchemy import Executable, select
 
 from gateway.archive.database import Database
+from gateway.archive.rows import Entry, entry_of
 from gateway.archive.schema import calls, openings
 from gateway.store.link import Link
 
 _PAGE = 2000
 _PATIENCE_S = 300
-_MONEY = ("cost_nano_usd", "lost_nano_usd")
-_SUMMED = ("prompt_tokens", "completion_tokens", "cached_tokens", "reasoning_tokens", *_MONEY)
-
-Entry = tuple[int, ...]  # a ledger entry's id
+_MONEY = ("cost_nano_usd", "margin_nano_usd", "lost_nano_usd")
+_SUMMED = (
+    "prompt_tokens", "completion_tokens", "cached_tokens", "reasoning_tokens", "cost_nano_usd",
+    "lost_nano_usd", "own_key_nano_usd",
+)  # fmt: skip
 
 
 class _Period:
@@ -31,11 +33,14 @@ class _Period:
         for page in pages:
             for field, value in msgspec.json.decode(page.counters).items():
                 self.sums[page.dimension][field] = value
-                self._includes[page.dimension, field] = _entry(page.last_entry)
+                self._includes[page.dimension, field] = entry_of(page.last_entry.split()[0])
 
     def add(self, call: Any, counts: dict[str, int], entry: Entry) -> None:
-        names = {"": "", "model": call.model, "user": call.user, "key": call.key_id}
-        for dimension, name in names.items():
+        """As `book` does, in lua/shared/counters.lua."""
+        rows = [("", ""), ("model", call.model), ("user", call.user), ("key", call.key_id)]
+        for tag in ["", *call.tags.split(",")] if call.tags and self.name != "total" else ():
+            rows += [("tag", tag), ("tag,model", f"{tag},{call.model}")]
+        for dimension, name in rows:
             sums, suffix = self.sums[dimension], f":{name or ''}" if dimension else ""
             for counter, amount in counts.items():
                 field = counter + suffix
@@ -90,14 +95,17 @@ class SpendRestorer:
                 if call.outcome == "lost":
                     lost[request] = call.lost_nano_usd
                 else:
+                    margin = call.charge_nano_usd - call.cost_nano_usd
                     counts |= {
+                        "margin_nano_usd": margin,
+                        "summary_margin_nano_usd": margin * (call.kind == "summary"),
                         "failed_requests" if call.outcome == "failed" else "requests": 1,
                         "estimated_requests": call.estimated,
                         "unpriced_requests": call.unpriced,
                         "summary_nano_usd": call.cost_nano_usd * (call.kind == "summary"),
                         "lost_nano_usd": -lost.pop(request, 0),  # its commit came after all
                     }
-                yield call, {name: n for name, n in counts.items() if n}, _entry(call.entry_id)
+                yield call, {name: n for name, n in counts.items() if n}, entry_of(call.entry_id)
 
     async def _opened(self, name: str) -> _Period:
         query = select(openings).where(
@@ -106,17 +114,13 @@ class SpendRestorer:
         return _Period(name, await self._rows(query.order_by(openings.c.id)))
 
     async def _raise(self, period: _Period, ttl_s: int = 0) -> None:
-        for dimension, sums in period.sums.items():
+        for dimension, sums in list(period.sums.items()):
             flat = [str(part) for pair in sums.items() if pair[1] for part in pair]
             for start in range(0, len(flat), _PAGE):
-                place = (period.name, dimension, ttl_s)
+                place = (period.name, dimension, ttl_s, int("margin_nano_usd" in period.sums[""]))
                 await self._link.run(
                     "archive/raise", self._tenant, *place, *flat[start : start + _PAGE]
                 )
 
     async def _rows(self, query: Executable) -> list[Any]:
         return list(await self._database.read(lambda c: c.execute(query), _PATIENCE_S))
-
-
-def _entry(id_: str) -> Entry:
-    return tuple(map(int, id_.split("-")))

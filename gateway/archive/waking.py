@@ -91,7 +91,7 @@ class Waker:
         reference, era, length = Reference.of(state), state[3], state[4]
 
         async def read(saved: Saved) -> tuple[dict[bytes, bytes], list[bytes]]:
-            fields = (await saved.fields([reference]))[reference]
+            fields = await saved.fields_of(reference)
             newest = range(int(fields.get(b"length", 0)))[-_PAGE:]
             return fields, await saved.records(reference, "messages", newest, from_end=True)
 

@@ -19,9 +19,9 @@ from gateway.archive.erasing import erase
 from gateway.archive.inserting import insert_rows
 from gateway.archive.memories import follow_memories
 from gateway.archive.openings import save_opening
-from gateway.archive.rows import call_row
-from gateway.archive.schema import calls, tenants
-from gateway.store.link import Link
+from gateway.archive.rows import call_row, payment_row
+from gateway.archive.schema import calls, payments, tenants
+from gateway.store.link import Link, as_mapping
 
 log = logging.getLogger("gateway")
 
@@ -39,9 +39,16 @@ async def lock_tenant(connection: AsyncConnection, tenant: str) -> Any:
     query = select(tenants).where(tenants.c.id == tenant).with_for_update()
     if not (row := (await connection.execute(query)).first()):
         first = {"id": tenant, "round": 0, "last_entry": "0-0", "has_opening": False}
+        first["last_payment"] = "0-0"
         await connection.execute(tenants.insert(), first)
         row = (await connection.execute(query)).one()
     return row
+
+
+async def rounds_of(connection: AsyncConnection) -> dict[str, int]:
+    """Each tenant that SQL has, with its last round."""
+    found = await connection.execute(select(tenants).where(tenants.c.has_opening))
+    return {row.id: row.round for row in found}
 
 
 def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
@@ -64,8 +71,8 @@ class Writer:
             if not saved.has_opening:
                 await save_opening(connection, self._link, tenant)
             most = 1 if self._careful.get(tenant) else _MOST_CONVERSATIONS
-            stamp, has_more, is_lost, notes, found, entries = await self._link.run(
-                "archive/take", tenant, saved.round, saved.last_entry, most
+            stamp, has_more, is_lost, notes, found, entries, paid = await self._link.run(
+                "archive/take", tenant, saved.round, saved.last_entry, most, saved.last_payment
             )
             if is_lost:
                 log.error("Redis has lost tenant %s's data. Run `gateway restore`.", tenant)
@@ -75,6 +82,9 @@ class Writer:
             await insert_rows(connection, calls, rows)
             last_entry = rows[-1]["entry_id"] if rows else saved.last_entry
             now = {"round": int(stamp), "last_entry": last_entry, "has_opening": True}
+            if rows := [payment_row(tenant, id_.decode(), as_mapping(flat)) for id_, flat in paid]:
+                await insert_rows(connection, payments, rows)
+                now["last_payment"] = rows[-1]["entry_id"]
             await connection.execute(tenants.update().where(tenants.c.id == tenant), now)
             copier = Copier(connection, tenant)
             changes = [Change(h.decode(), pairs(flat), *rest) for h, flat, *rest in found]

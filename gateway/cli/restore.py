@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 from msgspec.structs import replace
-from sqlalchemy import select
 
-from gateway.archive import schema
 from gateway.archive.archive import Archive
+from gateway.archive.credit import CreditRestorer
 from gateway.archive.memories import restore_memories
 from gateway.archive.registry import restore_registry
 from gateway.archive.restoring import restore_conversations
 from gateway.archive.spend import SpendRestorer
+from gateway.archive.writer import rounds_of
 from gateway.cli.local import config_option
 from gateway.config import load_config
 from gateway.core.errors import GatewayError
@@ -26,7 +26,8 @@ from gateway.worker.directory import check_format
 
 _NOT_RESTORED = (
     "Not restored: what SQL had not yet received, replies kept for retries, rate limits, the "
-    "ledger in Redis (its entries are in the table `calls`), and the counters trimmed_tokens and "
+    "ledger in Redis (its entries are in the table `calls`), and the counters trimmed_tokens, "
+    "refused_requests and "
     "saved_nano_usd since the archive began."
 )
 
@@ -59,8 +60,7 @@ async def _restore(config: Config, url: str, wanted: list[str]) -> None:
     archive = Archive(url, config, store.link)
     try:
         await check_format(store.registry)
-        query = select(schema.tenants.c.id).where(schema.tenants.c.has_opening)
-        known = sorted(await archive.database.read(lambda c: c.scalars(query), timeout_s=60))
+        known = sorted(await archive.database.read(rounds_of, timeout_s=60))
         if unknown := [tenant for tenant in wanted if tenant not in known]:
             raise click.ClickException(f"The archive has no tenant {unknown[0]!r}.")
         for tenant in wanted or known:
@@ -84,6 +84,7 @@ async def _restore_tenant(config: Config, store: Store, archive: Archive, tenant
     await archive.drain(tenant)  # erasures and calls since the loss
     kept_days = config.retention.daily_counter_days
     spent = await SpendRestorer(database, link, tenant, kept_days).restore()
+    await CreditRestorer(database, link, tenant, archive.drain).restore()
     outcomes = await restore_conversations(database, link, tenant)
     click.echo(
         f"{tenant}: restored {outcomes['restored']:,} conversations and ${to_usd(spent)} of spend."

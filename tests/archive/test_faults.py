@@ -144,11 +144,53 @@ def test_released_data_is_filled_in_goes_cold_and_outlives_redis(
     sample_data.check(tenant, provider, facts["response_id"], 1)
 
 
+def test_credit_markup_tags_and_own_keys_outlive_redis(server, start, new_gateway, own_redis):
+    first = Tenant(new_gateway(), own_redis.client, prepaid=True, markup_percent=17.5)
+
+    def pay(tenant, id_, usd, **fields):
+        payment = {"id": id_, "usd": usd} | fields
+        tenant.gateway.admin.post(f"{tenant.admin_path}/credits", json=payment).raise_for_status()
+
+    def books():
+        credits = tenant.gateway.admin.get(f"{tenant.admin_path}/credits").json()
+        return spend_of(own_redis.client), credits
+
+    pay(first, "before the archive", "5")
+    first.chat("U", headers={"x-tags": "a,b"})
+    own_redis.client.delete(f"gw:usage:{{{first.id}}}:ledger")
+    tenant = start(server.new_database(), tenant=first, secret_key="s" * 44).saved()
+    pay(tenant, "ann's", "1", user="ann", note="감사")
+    pay(tenant, "correction", "-0.5")
+    tenant.chat("U", user="ann", headers={"x-tags": "b"})
+    credentials = f"{tenant.admin_path}/credentials"
+    tenant.gateway.admin.put(
+        f"{credentials}/second", json={"api_key": "the-tenants-own-provider-key"}
+    ).raise_for_status()
+    tenant.chat("U", model="elsewhere")
+    eventually(
+        lambda: tenant.saved().sql("SELECT 1 FROM archive_registry WHERE kind = 'credential'")
+    )
+    paid = tenant.sql("SELECT external_id, nano_usd FROM payments ORDER BY id")
+    assert paid == [("before the archive", 5 * 10**9), ("ann's", 10**9), ("correction", -5 * 10**8)]
+    charged = tenant.sql("SELECT cost_nano_usd, charge_nano_usd FROM conversations")
+    assert charged == [(tenant.counters()["cost_nano_usd"], tenant.counters()["charge_nano_usd"])]
+    before = books()
+
+    own_redis.client.flushall()
+    again = {"id": tenant.id, "prepaid": True, "markup_percent": 17.5}
+    tenant.gateway.admin.post("/admin/tenants", json=again).raise_for_status()
+    pay(tenant, "correction", "-0.5")  # sent again, by a payment service that retries
+    for _ in range(2):
+        assert tenant.gateway.cli("restore").returncode == 0
+        assert books() == before
+    assert tenant.gateway.admin.get(credentials).json()["data"][0]["readable"]
+
+
 def spend_of(redis):
+    """A charge is only ever cost and margin added up, and format 1 does not store it."""
+    left_out = ("trimmed", "saved", "low:", *["charge"] * (not redis.keys("gw:usage:*:balances")))
     return {
-        name: {
-            f: v for f, v in redis.hgetall(name).items() if not f.startswith(("trimmed", "saved"))
-        }
+        name: {f: v for f, v in redis.hgetall(name).items() if not f.startswith(left_out)}
         for name in redis.scan_iter("gw:usage:*", _type="hash")
     }
 
@@ -191,6 +233,7 @@ def test_a_database_that_has_gone_back_catches_up(start, tmp_path):
     assert "secret" not in dump_of(tenant.saved().url)
     assert tenant.sql("SELECT COUNT(*) FROM calls") == [(2,)]
     assert tenant.post("U", id="lost").json()["error"]["code"] == "archive_incomplete"
+    assert [each["id"] for each in tenant.get("conversations")["data"]] == ["c"]
 
 
 def test_with_the_archive_off_cold_is_refused_and_erasures_wait(start, new_gateway, tmp_path):

@@ -69,6 +69,15 @@ def orphan_messages(redis, names, reply):
     redis.delete(names["conversation"])
 
 
+def test_the_audit_notices_a_wrong_balance(site, replies):
+    balances = f"gw:usage:{{{site.prepaid.id}}}:balances"
+    site.redis.client.hincrby(balances, "tenant", 1)
+    try:
+        assert set(audit(site, []).findings) == {"balance"}
+    finally:
+        site.redis.client.hincrby(balances, "tenant", -1)
+
+
 @pytest.mark.parametrize(
     ("damage", "checks"),
     [
@@ -82,7 +91,10 @@ def orphan_messages(redis, names, reply):
     ],
 )
 def test_the_audit_notices(site, replies, damage, checks):
-    redis, reply = site.redis.client, next(r for r in replies if r.style == "newest")
+    redis, reply = (
+        site.redis.client,
+        next(r for r in replies if r.style == "newest" and r.tenant != site.prepaid.id),
+    )
     data, usage = (f"gw:{part}:{{{reply.tenant}}}" for part in ("data", "usage"))
     conversation = f"{data}:c:{handle_of(reply.conversation)}"
     names = {"conversation": conversation, "messages": f"{conversation}:messages"}

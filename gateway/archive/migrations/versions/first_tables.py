@@ -84,11 +84,24 @@ def upgrade() -> None:
         *_required(BigInteger, "reasoning_tokens estimated unpriced lost_nano_usd"),
         *_costs(),
         *_required(BigInteger, "own_key_nano_usd"),
-        *_optional(LONG_TEXT, "tags"),
+        *_optional(LONG_TEXT, "tags drawn markup_percent"),
         Column("extra", JSON_VALUE),
     )
     _index("calls", "tenant_id entry_id", unique=True)
     _index("calls", "tenant_id day id")
+    _index("calls", "tenant_id id")
+    _table(
+        "payments",
+        _id(),
+        *_required(String(64), "tenant_id entry_id"),
+        *_optional(LONG_TEXT, "external_id user_id note"),
+        *_required(DOLLARS, "usd"),
+        *_required(BigInteger, "nano_usd"),
+        *_required(Date, "day"),
+        *_required(TIME, "created_at"),
+        *_required(BYTES, "fields"),
+    )
+    _index("payments", "tenant_id entry_id", unique=True)
     _own_tables()
 
 
@@ -97,7 +110,7 @@ def _own_tables() -> None:
         "archive_tenants",
         Column("id", String(64), primary_key=True),
         *_required(BigInteger, "round"),
-        *_required(String(48), "last_entry"),
+        *_required(String(48), "last_entry last_payment"),
         *_required(Boolean, "has_opening"),
     )
     _table(
@@ -128,7 +141,7 @@ def _own_tables() -> None:
         "archive_registry",
         Column("era", String(32), primary_key=True),
         Column("kind", String(16), primary_key=True),
-        Column("name", String(128), primary_key=True),
+        Column("name", String(255), primary_key=True),
         *_required(BYTES, "value"),
     )
     _table(
@@ -159,7 +172,7 @@ def _optional(kind: Any, names: str) -> list[Column[Any]]:
 
 def _costs() -> list[Column[Any]]:
     return [
-        *_required(DOLLARS, "cost_usd"),
+        *_required(DOLLARS, "cost_usd charge_usd"),
         *_required(BigInteger, "cost_nano_usd charge_nano_usd"),
     ]
 

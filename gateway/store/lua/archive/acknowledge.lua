@@ -31,7 +31,8 @@ for _, entry in ipairs(taken.conversations) do
 end
 
 call('HDEL', state, 'taken')
-call('HSET', state, 'round', taken.stamp, 'last_entry', taken.last_entry)
+call('HSET', state, 'round', taken.stamp, 'last_entry', taken.last_entry,
+  'last_payment', taken.last_payment)
 if #call('XRANGE', key('ledger'), '(' .. taken.last_entry, '+', 'COUNT', 1) == 0 then
   call('HSET', state, 'saved_entries', call('XLEN', key('ledger')))
 else

@@ -29,5 +29,6 @@ local hashes = {}
 for _, part in ipairs({'index', unpack(HASHES)}) do
   if cold(handle, part) > 0 or call('EXISTS', key(part, handle)) == 1 then hashes[#hashes + 1] = part end
 end
+call('HINCRBY', key('archive'), 'cooled', 1)
 put_stub(handle, stored, hashes, call('PEXPIRETIME', conversation))
 return false

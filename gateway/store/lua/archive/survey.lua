@@ -2,7 +2,7 @@
 -- What waits for the archive. ARGV: the milliseconds after which a conversation is idle, or -1.
 -- Returns the conversations and erasures, the calls, the age of the oldest in milliseconds, whether
 -- there is work for a writer, and whether any conversation is idle.
-local state = call('HMGET', key('archive'), 'round', 'walk', 'last_entry', 'saved_entries')
+local state = call('HMGET', key('archive'), 'round', 'walk', 'last_entry', 'saved_entries', 'last_payment')
 local oldest_ms, is_due = now_ms, not state[1] or state[2] ~= false
 for _, name in ipairs({key('changed'), key('gone')}) do
   local first = call('ZRANGE', name, 0, 0, 'WITHSCORES')[2]
@@ -16,6 +16,7 @@ if entry then
   oldest_ms, is_due = math.min(oldest_ms, string.match(entry[1], '%d+')), true
   calls = math.max(1, call('XLEN', key('ledger')) - (state[4] or 0))
 end
+is_due = is_due or #call('XRANGE', key('credits'), '(' .. (state[5] or '0-0'), '+', 'COUNT', 1) > 0
 local conversations = call('ZCARD', key('changed')) + call('ZCARD', key('gone'))
 if state[2] then
   local listed = call('ZCARD', key('listing', 'all', 'active'))

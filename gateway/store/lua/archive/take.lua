@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
 -- A page of what SQL lacks. It all stays noted until acknowledge.lua.
--- ARGV: SQL's last round and last ledger entry, and how many conversations at most.
+-- ARGV: SQL's last round and last ledger entry, how many conversations at most, SQL's last payment.
 -- Returns this round's stamp, whether there is more, whether Redis has just been found to have lost
--- its data, notes of erasures, changes (see archive/copying.py), and ledger entries.
+-- its data, notes of erasures, changes (see archive/copying.py), ledger entries and payments.
 --include conversations
 --include pages
 local PAGE = 200
@@ -114,9 +114,11 @@ end
 local erased, notes = call('ZRANGE', key('gone'), 0, PAGE - 1, 'WITHSCORES'), {}
 for i = 1, #erased, 2 do notes[#notes + 1] = erased[i] end
 local entries = call('XRANGE', key('ledger'), '(' .. ARGV[2], '+', 'COUNT', 2 * PAGE)
-has_more = has_more or #notes == PAGE or #entries == 2 * PAGE
+local payments = call('XRANGE', key('credits'), '(' .. ARGV[4], '+', 'COUNT', PAGE)
+has_more = has_more or #notes == PAGE or #payments == PAGE or #entries == 2 * PAGE
 
 local stamp = whole(math.max(now_us, sql_round + 1))
 call('HSET', state, 'taken', cjson.encode({stamp = stamp, conversations = taken, erased = erased,
-  last_entry = #entries > 0 and entries[#entries][1] or ARGV[2], entries = #entries}))
-return {stamp, has_more and 1 or 0, is_lost and 1 or 0, notes, changes, entries}
+  last_entry = #entries > 0 and entries[#entries][1] or ARGV[2], entries = #entries,
+  last_payment = #payments > 0 and payments[#payments][1] or ARGV[4]}))
+return {stamp, has_more and 1 or 0, is_lost and 1 or 0, notes, changes, entries, payments}

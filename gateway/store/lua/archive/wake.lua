@@ -23,6 +23,7 @@ if part == 'fields' then
   local first = 6 + ARGV[5]
   call('HSET', conversation, unpack(ARGV, 6, first - 1))
   now_warm(handle, 'fields')
+  call('HINCRBY', key('archive'), 'woken', 1)
   part = 'messages'
   -- Unless they were being woken on their own account.
   if cold(handle, part) == tonumber(call('HGET', conversation, 'length')) then put_before(part, first) end
