@@ -4,7 +4,8 @@ COPY pyproject.toml requirements.lock README.md ./
 COPY gateway gateway
 COPY scripts/vocabulary.py scripts/
 RUN python -m venv /opt/turnkeep \
-    && /opt/turnkeep/bin/pip install --no-cache-dir --constraint requirements.lock .
+    && /opt/turnkeep/bin/pip install --no-cache-dir --constraint requirements.lock \
+        ".[postgresql,mysql,otel]"
 RUN TIKTOKEN_CACHE_DIR=/opt/turnkeep/vocabulary /opt/turnkeep/bin/python scripts/vocabulary.py
 
 FROM python:3.11-slim-bookworm

@@ -103,7 +103,7 @@ async def list_conversations(
 async def retrieve_conversation(
     request: GatewayRequest, conversation_id: FromPath[str]
 ) -> ConversationView:
-    return conversation_view(request.caller, await _named(request, conversation_id))
+    return conversation_view(request.caller, await named_conversation(request, conversation_id))
 
 
 @post(ONE, status_code=200)
@@ -111,7 +111,7 @@ async def update_conversation(
     request: GatewayRequest, conversation_id: FromPath[str], data: JSONBody[ConversationChange]
 ) -> ConversationView:
     """Replace its metadata, rename it, archive it, rebind it, or correct its summary."""
-    known, changes = await _named(request, conversation_id), msgspec.to_builtins(data)
+    known, changes = await named_conversation(request, conversation_id), msgspec.to_builtins(data)
     changes = {name: value or ({} if name == "metadata" else "") for name, value in changes.items()}
     if "user" in changes:
         check_acts_for(request, changes["user"], "user")
@@ -132,7 +132,7 @@ async def rewind_conversation(
     """Keep the first `position` messages. The others become replaced ones."""
     known, at_us = await _load(request, decoded_id(conversation_id, "conversation_id"))
     await rewind(request.services, request.caller, known, at_us, data.position)
-    return conversation_view(request.caller, await _named(request, conversation_id))
+    return conversation_view(request.caller, await named_conversation(request, conversation_id))
 
 
 @delete(ONE, status_code=200)
@@ -182,7 +182,7 @@ async def delete_item(
 ) -> ConversationView:
     """Erase an item, and take it out of later prompts, the summary and the recall index."""
     await (await _items(request, conversation_id)).delete(decoded_id(item_id, "item_id"))
-    return conversation_view(request.caller, await _named(request, conversation_id))
+    return conversation_view(request.caller, await named_conversation(request, conversation_id))
 
 
 @get(f"{ONE}/messages")
@@ -210,7 +210,7 @@ async def show_context(
     max_output_tokens: Annotated[int | None, QueryParameter(ge=1, le=10**9)] = None,
 ) -> ContextView:
     """What the next turn would send, and why. A `question` shows what recall would add to it."""
-    known = await _named(request, conversation_id)
+    known = await named_conversation(request, conversation_id)
     asked = Asked(request.header_values, model, key, max_output_tokens)
     return await next_context(request.services, request.caller, known, asked, question)
 
@@ -232,12 +232,12 @@ async def _load(request: GatewayRequest, id_: str) -> tuple[Conversation, int]:
     return loaded.conversation, loaded.at_us
 
 
-async def _named(request: GatewayRequest, encoded_id: str) -> Conversation:
+async def named_conversation(request: GatewayRequest, encoded_id: str) -> Conversation:
     return (await _load(request, decoded_id(encoded_id, "conversation_id")))[0]
 
 
 async def _items(request: GatewayRequest, encoded_id: str) -> Items:
-    return Items(request.services, request.caller, await _named(request, encoded_id))
+    return Items(request.services, request.caller, await named_conversation(request, encoded_id))
 
 
 HANDLERS = [

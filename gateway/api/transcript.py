@@ -5,7 +5,7 @@ from typing import Annotated
 from litestar import get
 from litestar.params import FromPath, FromQuery, PathParameter, QueryParameter
 
-from gateway.api.conversations import ONE, _named
+from gateway.api.conversations import ONE, named_conversation
 from gateway.api.http import GatewayRequest
 from gateway.core.jsontext import Json
 from gateway.manage.transcript import CostliestTurn, Transcript
@@ -48,7 +48,7 @@ async def find_costliest_turn(
 
 
 async def _transcript(request: GatewayRequest, encoded_id: str) -> Transcript:
-    conversation = await _named(request, encoded_id)
+    conversation = await named_conversation(request, encoded_id)
     return Transcript(request.services.store.conversations, request.caller, conversation)
 
 

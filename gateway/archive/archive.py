@@ -8,6 +8,7 @@ import asyncio
 import logging
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -62,6 +63,9 @@ class Archive:
         self._token = secrets.token_hex(8)
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._slots = asyncio.Semaphore(_AT_ONCE)
+        # So that searches leave connections for waking, and one tenant's leave room for others'.
+        self._searches = asyncio.Semaphore(4)
+        self._tenant_searches = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
         self._idle: set[str] = set()  # tenants with conversations to take out
         self._registry_saved: bytes | None = None
         self._progress_at = self._retry_at = self._compare_at = 0.0
@@ -71,7 +75,8 @@ class Archive:
         self, tenant: str, terms: list[str], wanted: Wanted, before: Listed, most: int
     ) -> list[Match]:
         query = Query(tenant, terms, wanted, before)
-        return await self.database.read(lambda c: matches(c, query, most), _SEARCH_S)
+        async with self._tenant_searches[tenant], self._searches:
+            return await self.database.read(lambda c: matches(c, query, most), _SEARCH_S)
 
     async def backlog(self) -> Backlog:
         found = await self._link.command("GET", keys.ARCHIVE_BACKLOG)

@@ -6,7 +6,7 @@ import msgspec
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from gateway.archive.copying import save_fields
+from gateway.archive.copying import packed_fields, save_fields
 from gateway.archive.database import Database
 from gateway.archive.inserting import insert_rows
 from gateway.archive.parts import field_at, of_part, part_rows
@@ -20,33 +20,39 @@ _c = conversations.c
 async def cool(database: Database, link: Link, tenant: str, idle_ms: int) -> bool:
     """A page of them. Returns whether there may be more."""
 
-    async def work(
-        connection: AsyncConnection,
-    ) -> tuple[bool, list[tuple[str, dict[bytes, bytes]]]]:
+    async def work(connection: AsyncConnection) -> tuple[bool, dict[str, bytes]]:
         await lock_tenant(connection, tenant)
         has_more, found = await link.run("archive/idle", tenant, idle_ms)
-        idle = {handle.decode(): (pairs(flat), has_index) for handle, flat, has_index in found}
-        query = select(_c.id, _c.handle, _c.life, _c.version, _c.message_count, _c.replaced_count)
-        rows = await connection.execute(query.where(_c.tenant_id == tenant, _c.handle.in_(idle)))
-        saved = {(row.handle, row.life): row for row in rows}
-        whole = []
-        for handle, (fields, has_index) in idle.items():
+        idle = {handle.decode(): (pairs(flat), *rest) for handle, flat, *rest in found}
+        columns = (
+            _c.id,
+            _c.handle,
+            _c.life,
+            _c.version,
+            _c.fields,
+            _c.message_count,
+            _c.replaced_count,
+        )
+        query = select(*columns).where(_c.tenant_id == tenant, _c.handle.in_(idle))
+        saved = {(row.handle, row.life): row for row in await connection.execute(query)}
+        whole: dict[str, Any] = {}
+        for handle, (fields, index_size, state) in idle.items():
             row = saved.get((handle, int(fields[b"life"])))
             if not row or not _is_whole(row, fields):
                 await link.run("archive/copy_again", tenant, handle)
                 continue
-            if has_index and b"cold:index" not in fields:
+            if index_size and b"cold:index" not in fields:
                 await _save_index(connection, link, tenant, handle, row)
-            if b"cold:fields" not in fields and int(fields.get(b"indexed", 0)):
-                await save_fields(connection, row.id, fields)  # indexing changes no version
-            whole.append((handle, fields))
+            # Indexing changes fields, and no version.
+            if b"cold:fields" not in fields and packed_fields(fields) != row.fields:
+                await save_fields(connection, row.id, fields)
+            whole[handle] = state
         return has_more, whole
 
     has_more, whole = await database.write(work)
-    for handle, fields in whole:
-        state = [fields.get(name, b"") for name in (b"version", b"indexed", b"unindexed")]
+    for handle, state in whole.items():
         cursor = b"0"
-        while cursor := await link.run("archive/cool", tenant, handle, idle_ms, cursor, *state):
+        while cursor := await link.run("archive/cool", tenant, handle, idle_ms, cursor, state):
             pass
     return bool(has_more)
 

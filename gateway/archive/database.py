@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,8 @@ Work = Callable[[AsyncConnection], Awaitable[T]]
 READ_S = 4  # a request waits this long
 _WRITE_S = 300
 _SILENT_S = 15  # a host that dies in a transaction holds its tenant's lock this long
+# At most 200 pages of work. A larger index gets there by many such steps.
+_MERGE = "INSERT INTO archive_passages_terms (archive_passages_terms, rank) VALUES ('merge', -200)"
 
 
 class ArchiveUnavailable(StoreUnavailable):
@@ -57,11 +60,12 @@ class Database:
         return result
 
     async def forget_deleted(self) -> None:
-        """SQLite's log keeps old pages until it is emptied."""
+        """SQLite's text index and its log keep what was deleted, until they are compacted."""
         if self._file:
-            with suppress(SQLAlchemyError):
+            with suppress(SQLAlchemyError, sqlite3.Error):
                 async with self._writer.connect() as connection:
                     driver: Any = (await connection.get_raw_connection()).driver_connection
+                    await driver.execute_fetchall(_MERGE)
                     await driver.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def close(self) -> None:
@@ -132,7 +136,7 @@ def _engine(url: URL, writes: bool) -> AsyncEngine:
             setup = [f"SET wait_timeout = {_SILENT_S}"] if writes else []
     engine = create_async_engine(
         url,
-        pool_size=1 if writes and dialect == "sqlite" else 4,
+        pool_size=1 if writes and dialect == "sqlite" else 4 if writes else 8,
         max_overflow=0,
         pool_timeout=_WRITE_S,
         hide_parameters=True,

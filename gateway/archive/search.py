@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, func, literal, select, text, tuple_
+from sqlalchemy import Select, TextClause, func, literal, select, text, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.archive.schema import conversations, passages, shelves
@@ -11,11 +11,18 @@ from gateway.store.activity import Listed, Wanted
 from gateway.store.codec import user_handle
 
 _MOST_TERMS = 6  # asked of the index; the whole phrase is checked on what it finds
+_TERMS_AT_ONCE = 24
 _MOST_SHELVES = 64  # in one query
 
 _c = conversations.c
 # Columns of a conversation, and of a shelf, which has the highest of its conversations'
 _RANKS = {"created": "created_us", "updated": "updated_us", "cost": "charge_nano_usd"}
+# PostgreSQL cannot tell that a shelf's term is rare, and might read the table in one way or another.
+_BY_THE_INDEX = (
+    "SELECT set_config('enable_seqscan', 'off', true), "
+    "set_config('enable_indexscan', 'off', true), set_config('jit', 'off', true), "
+    "set_config('max_parallel_workers_per_gather', '0', true)"
+)
 
 
 class Query(NamedTuple):
@@ -40,9 +47,7 @@ async def matches(connection: AsyncConnection, query: Query, most: int) -> list[
         wanted = wanted.where(shelves.c.id.in_(theirs))
     waiting = list(await connection.execute(wanted.order_by(highest.desc())))
     if connection.dialect.name == "postgresql":
-        # It has no statistics to tell that a shelf's term is rare, and would read the table.
-        settings = "set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
-        await connection.exec_driver_sql(f"SELECT {settings}")
+        await connection.exec_driver_sql(_BY_THE_INDEX)
 
     found: list[Match] = []
     searched, step = 0, 1
@@ -85,7 +90,7 @@ def _matches_on(dialect: str, labels: list[str], query: Query) -> Select[Any, An
     return statement
 
 
-def _in_index(dialect: str, labels: list[str], terms: list[str]) -> ColumnElement[bool]:
+def _in_index(dialect: str, labels: list[str], terms: list[str]) -> TextClause:
     """Terms are letters and digits alone, so they need no escaping here."""
     *whole, last = terms
     longest = sorted(set(whole), key=lambda term: (term.startswith("X0002"), -len(term), term))
@@ -93,14 +98,18 @@ def _in_index(dialect: str, labels: list[str], terms: list[str]) -> ColumnElemen
     if len(last) > 1 or not asked:  # a single character starts too many terms to be of use
         asked.append((last, True))
     term_form, start_form, both, either, condition = _SYNTAX[dialect]
-    each_shelf = (
+    each_shelf = [
         both.join(
             (start_form if is_start else term_form) % (label + term) for term, is_start in asked
         )
         for label in labels
-    )
-    clause: Any = text(condition).bindparams(wanted=either.join(f"({one})" for one in each_shelf))
-    return clause  # type: ignore[no-any-return]
+    ]
+    each_shelf = [f"({one})" for one in each_shelf]
+    wanted: str | list[str] = either.join(each_shelf)
+    if dialect == "postgresql":  # which tests all of a query's terms on every row that has one
+        size = max(1, _TERMS_AT_ONCE // len(asked))
+        wanted = [either.join(each_shelf[at : at + size]) for at in range(0, len(labels), size)]
+    return text(condition).bindparams(wanted=wanted)
 
 
 # A whole term, the start of one, "and", "or", and the condition that uses the index
@@ -108,7 +117,7 @@ _SYNTAX = {
     "postgresql": (
         "'%s'", "'%s':*", " & ", " | ",
         "array_to_tsvector(string_to_array(ltrim(terms), ' ')) "
-        "@@ CAST(CAST(:wanted AS text) AS tsquery)",
+        "@@ ANY (CAST(CAST(:wanted AS text[]) AS tsquery[]))",
     ),
     "mysql": ("+%s", "+%s*", " ", " ", "MATCH (terms) AGAINST (:wanted IN BOOLEAN MODE)"),
     "sqlite": (

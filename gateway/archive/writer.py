@@ -9,7 +9,8 @@ in the transaction that adds the calls, so that each arrives once.
 import logging
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import Insert, select
+from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.archive.copying import Change, Copier
@@ -40,7 +41,11 @@ async def lock_tenant(connection: AsyncConnection, tenant: str) -> Any:
     if not (row := (await connection.execute(query)).first()):
         first = {"id": tenant, "round": 0, "last_entry": "0-0", "has_opening": False}
         first["last_payment"] = "0-0"
-        await connection.execute(tenants.insert(), first)
+        # Another worker may be adding it too.
+        adding: Insert = tenants.insert().prefix_with("IGNORE", dialect="mysql")
+        if connection.dialect.name == "postgresql":
+            adding = postgresql.insert(tenants).on_conflict_do_nothing()
+        await connection.execute(adding, first)
         row = (await connection.execute(query)).one()
     return row
 

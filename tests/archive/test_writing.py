@@ -102,8 +102,12 @@ def test_each_kind_of_erasure_reaches_every_table(new_archived, provider, server
     assert tenant.rows() == ["keep this", "Noted.", "", "Noted.", "", "Noted."]
     assert doomed.sql("SELECT COUNT(*) FROM calls WHERE tenant_id = :tenant") == [(1,)]
     if server.name == "sqlite":
-        files = b"".join(file.read_bytes() for file in server.folder.glob("*.db*"))
-        assert b'"secrettwo"' not in files
+        files = Path(tenant.url.removeprefix("sqlite:///"))
+        eventually(
+            lambda: (
+                not any(b"secret" in f.read_bytes() for f in server.folder.glob(f"{files.name}*"))
+            )
+        )
 
 
 def test_an_id_that_is_used_again_keeps_only_its_new_text(archived):

@@ -15,7 +15,7 @@ _TEXT_INDEX = {
         # Every search reads the whole pending list, so it is kept short.
         "CREATE INDEX archive_passages_terms ON archive_passages USING gin "
         "(array_to_tsvector(string_to_array(ltrim(terms), ' '))) "
-        "WITH (gin_pending_list_limit = 512)",
+        "WITH (gin_pending_list_limit = 256)",
     ],
     "mysql": ["CREATE FULLTEXT INDEX archive_passages_terms ON archive_passages (terms)"],
     "sqlite": [

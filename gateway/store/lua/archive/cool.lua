@@ -1,17 +1,17 @@
 #!lua flags=allow-oom
 -- Leaves only a stub of a conversation, if it is still idle and as SQL was seen to have it.
--- ARGV: its handle, the idle milliseconds, a cursor in its item ids, its version, indexed, unindexed.
+-- ARGV: its handle, the idle milliseconds, a cursor in its item ids, the state that idle.lua gave.
 -- Returns a cursor if it has to be run again.
 --include conversations
 --include stubs
 local handle = ARGV[1]
 local conversation = key('conversation', handle)
-local stored = read_fields(handle, 'unindexed', unpack(STUB))
+local stored = read_fields(handle, unpack(STUB))
 local used_ms = call('ZSCORE', key('warm'), handle)
-if not used_ms or tonumber(used_ms) > now_ms - ARGV[2] or stored.version ~= ARGV[4]
+if not used_ms or tonumber(used_ms) > now_ms - ARGV[2] or not stored.version
   or call('ZSCORE', key('changed'), handle) then return false end
 local is_in_a_call = string.match(call('GETRANGE', key('attempt', handle), 0, 255), '^%S+ %S* $')
-if is_in_a_call or (stored.indexed or '') ~= ARGV[5] or (stored.unindexed or '') ~= ARGV[6] then
+if is_in_a_call or state_of(handle, call('HGETALL', conversation)) ~= ARGV[4] then
   call('ZADD', key('warm'), now_ms + 1000 - ARGV[2], handle)
   return false
 end

@@ -1,7 +1,9 @@
 #!lua flags=allow-oom
 -- A page of the conversations that have been idle for ARGV[1] milliseconds and that SQL is said to
--- have. Returns whether there are more, then each handle, its fields and whether it has an index.
+-- have. Returns whether there are more, then each one's handle, fields, index size and state.
+--include conversations
 --include pages
+--include stubs
 local PAGE = 100
 local handles = call('ZRANGE', key('warm'), '-inf', whole(now_ms - ARGV[1]), 'BYSCORE', 'LIMIT', 0, PAGE)
 local found, bytes = {}, 0
@@ -11,7 +13,7 @@ for _, handle in ipairs(handles) do
     call('ZREM', key('warm'), handle)  -- acknowledge.lua puts it back
   else
     local fields, terms = call('HGETALL', conversation), call('HLEN', key('index', handle))
-    found[#found + 1] = {handle, fields, terms}
+    found[#found + 1] = {handle, fields, terms, state_of(handle, fields)}
     for _, value in ipairs(fields) do bytes = bytes + #value end
     bytes = bytes + 20 * terms
     if bytes > PAGE_BYTES then return {1, found} end

@@ -18,3 +18,11 @@ local function put_stub(handle, fields, hashes, expires_ms)
   if expires_ms > 0 then call('PEXPIREAT', conversation, whole(expires_ms)) end
   call('ZREM', key('warm'), handle)
 end
+
+-- Changes with any field, and with the recall index, which is written without a new version.
+local function state_of(handle, fields)
+  local lines = {call('HLEN', key('index', handle)) .. ''}
+  for i = 1, #fields, 2 do lines[#lines + 1] = fields[i] .. '=' .. fields[i + 1] end
+  table.sort(lines)
+  return redis.sha1hex(table.concat(lines, ' '))
+end
