@@ -17,7 +17,7 @@ _MOST_SHELVES = 64  # in one query
 _c = conversations.c
 # Columns of a conversation, and of a shelf, which has the highest of its conversations'
 _RANKS = {"created": "created_us", "updated": "updated_us", "cost": "charge_nano_usd"}
-# PostgreSQL cannot tell that a shelf's term is rare, and might read the table in one way or another.
+# PostgreSQL cannot tell that a shelf's term is rare, and might read the whole table.
 _BY_THE_INDEX = (
     "SELECT set_config('enable_seqscan', 'off', true), "
     "set_config('enable_indexscan', 'off', true), set_config('jit', 'off', true), "
