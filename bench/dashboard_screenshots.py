@@ -83,8 +83,6 @@ def photograph(tab: Dashboard, gateway: Gateway, prefix: Path) -> None:
     for name, (view, params) in views.items():
         tab.open(view, **{"tenant": "acme"} | params)
         shoot(name)
-        if name == "spend":  # the README's picture
-            shoot("first-screen", full_page=False)
     tab.button("Issue a key").click()
     shoot("dialog", full_page=False)
     tab.page.keyboard.press("Escape")

@@ -30,7 +30,7 @@ def test_hostile_text_stays_text(visit, new_tenant, provider):
     tab.page.get_by_label("Find a tenant").fill(tenant.id)
     shows_it(1)
     tab.open("user", tenant=tenant.id, user=HOSTILE)
-    shows_it(6)  # the heading, three cells of the conversation and two of its call
+    shows_it(4)  # the heading, and its conversation's title, id and end user
     for view, times in (("settings", 1), ("spend", 3), ("conversations", 3)):
         tab.open(view, tenant=tenant.id)
         shows_it(times)

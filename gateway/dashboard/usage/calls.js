@@ -11,11 +11,9 @@ import { userLink } from "./standing.js";
 
 const TONES = { ok: "good", cancelled: "plain", broken: "warn", failed: "bad", lost: "bad" };
 
-export function callsCard(tenant, filter) {
-  const fetchPage = (after) =>
-    get(tenantPath(tenant, "usage", "calls"), { ...filter, limit: 10, after });
-  // A filtered search can end on an empty page with more to come.
-  const list = (page) => page.data.length || page.has_more
+export function callsCard(tenant) {
+  const fetchPage = (after) => get(tenantPath(tenant, "usage", "calls"), { limit: 10, after });
+  const list = (page) => page.data.length
     ? pagedTable("calls", columns(tenant, page.data), page, fetchPage)
     : empty("No recent calls");
   return card({ title: "Recent calls" }, later(fetchPage().then(list)));

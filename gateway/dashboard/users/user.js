@@ -7,7 +7,6 @@ import { get, tenantPath } from "../shell/api.js";
 import { link } from "../shell/route.js";
 import { isAdmin } from "../shell/session.js";
 import { balanceTile, budgetTile } from "../usage/budgets.js";
-import { callsCard } from "../usage/calls.js";
 import { blockedBanner } from "../usage/standing.js";
 import { h } from "../widgets/dom.js";
 import { count, plural, usd } from "../widgets/format.js";
@@ -32,7 +31,6 @@ export async function userView({ tenant, user }) {
       later(conversations)),
     memoriesCard(tenant, user),
     settings && later(creditCard(tenant, user, settings.prepaid_users)),
-    callsCard(tenant, { user }),
   ];
 }
 
