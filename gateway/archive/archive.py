@@ -11,12 +11,14 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from gateway.archive.cooling import cool
 from gateway.archive.database import ArchiveUnavailable, Database
+from gateway.archive.erasure_notes import ErasureNotes
 from gateway.archive.registry import save_registry
 from gateway.archive.search import Match, Query, matches
 from gateway.archive.waking import Waker
@@ -39,6 +41,7 @@ _LAST_WRITES_S = 2
 _SURVEYED_A_SECOND = 500  # tenants
 _HUNG_S = 5
 _COMPARE_S = 60
+_NOTES_S = 2
 
 
 class Backlog(msgspec.Struct):
@@ -58,7 +61,9 @@ class Archive:
         self._link, self._configured = link, set(config.tenants)
         idle_s = config.archive.cold_after_s
         self._idle_ms = -1 if idle_s is None else int(idle_s * 1000)
-        self._waker, self._writer = Waker(self.database, link), Writer(self.database, link)
+        self.erasures = ErasureNotes(link, Path(config.data_dir))
+        self._waker = Waker(self.database, link, self.erasures)
+        self._writer = Writer(self.database, link)
         link.through_archive = self._waker.run
         self._token = secrets.token_hex(8)
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -68,7 +73,7 @@ class Archive:
         self._tenant_searches = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
         self._idle: set[str] = set()  # tenants with conversations to take out
         self._registry_saved: bytes | None = None
-        self._progress_at = self._retry_at = self._compare_at = 0.0
+        self._progress_at = self._retry_at = self._compare_at = self._notes_at = 0.0
         self._is_closing = False
 
     async def search(
@@ -89,6 +94,10 @@ class Archive:
                 self._start(tenant, self._write(tenant))
 
     async def survey(self) -> None:
+        if (began := time.monotonic()) > self._notes_at:
+            await self.erasures.follow()
+            # A long outage may leave many, and they must not take the worker's time.
+            self._notes_at = began + max(_NOTES_S, 20 * (time.monotonic() - began))
         claim = ("SET", "", "NX", "PX", int(self.SURVEY_S * 1800))
         if not await self._link.run_at("command", keys.SURVEYOR, *claim):
             return

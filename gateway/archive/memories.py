@@ -74,7 +74,13 @@ async def restore_memories(database: Database, store: Store, tenant: str) -> int
             reached, name = (owner, life), key("memories", tenant, owner)
             if int(await store.link.command("HGET", name, "life") or 0) != life:
                 user, book = msgspec.msgpack.decode(value)
-                await store.memories.take_in(tenant, user, msgspec.json.decode(book, type=Book))
+                markers = (
+                    key("erased", tenant, "tenant", "all"),
+                    key("erased", tenant, "user", owner),
+                )
+                erased = filter(None, await store.link.command("MGET", *markers))
+                if all(int(marker.split()[0]) < life for marker in erased):
+                    await store.memories.take_in(tenant, user, msgspec.json.decode(book, type=Book))
+                    restored += 1
                 await store.link.run("archive/memories_merged", tenant, owner, life)
-                restored += 1
     return restored

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from gateway.archive.database import ArchiveUnavailable, Database
+from gateway.archive.erasure_notes import ERASING, ErasureNotes
 from gateway.archive.parts import page_after
 from gateway.archive.reading import READERS
 from gateway.archive.restoring import catch_up_stub
@@ -34,8 +35,8 @@ _NOT_CHANGES = {*READERS, "load", "admit", "renew", "sweep", "index_search"}
 
 
 class Waker:
-    def __init__(self, database: Database, link: Link) -> None:
-        self._database, self._link = database, link
+    def __init__(self, database: Database, link: Link, erasures: ErasureNotes) -> None:
+        self._database, self._link, self._erasures = database, link, erasures
         self.busy: set[str] = set()  # tenants that this worker may have changed
         self._tasks: dict[tuple[Any, ...], asyncio.Task[None]] = {}
         self._background = asyncio.Semaphore(_AT_ONCE)
@@ -52,6 +53,8 @@ class Waker:
                     continue
                 if reader := READERS.get(name):
                     return await reader(lambda work: self._sql(tenant, work), answer, arguments)
+                if name in ERASING:
+                    await self._erasures.add(name, tenant, arguments)
                 if name not in _NOT_CHANGES and not name.startswith("archive/"):
                     self.busy.add(tenant)
                 return answer

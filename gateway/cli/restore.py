@@ -63,6 +63,7 @@ async def _restore(config: Config, url: str, wanted: list[str]) -> None:
         known = sorted(await archive.database.read(rounds_of, timeout_s=60))
         if unknown := [tenant for tenant in wanted if tenant not in known]:
             raise click.ClickException(f"The archive has no tenant {unknown[0]!r}.")
+        await archive.erasures.follow()
         for tenant in wanted or known:
             await _restore_tenant(config, store, archive, tenant)
         if not wanted:  # last, so that no key works before its tenant's budget holds

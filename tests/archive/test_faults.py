@@ -88,6 +88,27 @@ def test_an_outage_loses_nothing_and_brings_nothing_back(own_server, start):
     eventually(lambda: len(tenant.ledger()) == 3)
 
 
+def test_an_erasure_that_sql_never_heard_of_outlives_redis(start, own_redis):
+    with SERVERS["sqlite"]() as server:
+        tenant = start(server.new_database())
+        tenant.put("kept", ["U1"])
+        tenant.put("erased", ["secretone"])
+        tenant.put("of ann", ["secrettwo"], user="ann")
+        tenant.http.post("/v1/users/ann/memories", json={"text": "secretthree"}).raise_for_status()
+        eventually(lambda: tenant.saved().sql("SELECT 1 FROM archive_registry WHERE kind = 'key'"))
+        with down(server):
+            tenant.sdk.conversations.delete("erased")
+            tenant.http.delete("/v1/users/ann").raise_for_status()
+            tenant.gateway.kill()
+            own_redis.client.flushall()
+        assert "secretthree" in dump_of(tenant.url)
+        assert "restored 1 conversations" in tenant.gateway.cli("restore").stdout
+        tenant.gateway.start()
+        assert [line["id"] for line in tenant.exported()] == ["kept"]
+        assert "secret" not in dump_of(tenant.saved().url)
+        eventually(lambda: not list((tenant.gateway.data_dir / "erasures").iterdir()))
+
+
 def test_a_server_that_hangs_gives_a_prompt_refusal(start):
     with SERVERS["mariadb"]() as server:
         tenant = start(server.new_database())
