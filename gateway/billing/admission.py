@@ -1,7 +1,8 @@
 """Admits a call: within budgets and rate limits, and with its worst case held."""
 
 import asyncio
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway.billing.call import Call
 from gateway.billing.limits import (
@@ -22,8 +23,7 @@ from gateway.store.store import Store
 __all__ = ["Hold", "admit", "give_back", "limits_of"]
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
+class Hold(Struct, frozen=True):
     allowance: int | None  # the reply's length, if the gateway has to set it
     watched: list[Budget]  # those that the webhook is told about
     rate_limits: list[RateLimit]

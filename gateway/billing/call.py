@@ -1,7 +1,8 @@
 """One call to a provider. A turn makes another after an outage or an overflow."""
 
-from dataclasses import dataclass
 from datetime import date
+
+from msgspec import Struct
 
 from gateway.core.conversation import handle_of
 from gateway.core.errors import invalid
@@ -20,8 +21,7 @@ from gateway.upstream.routes import Route
 _LEAST_CACHED_TOKENS = 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     turn: Turn
     route: Route
     prompt: Prompt

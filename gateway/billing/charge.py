@@ -1,6 +1,8 @@
 """A call's cost and charge, and how they are written in the counters and the ledger."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+
+from msgspec import Struct, field
 
 from gateway.billing.call import Call
 from gateway.core.money import Rates, Usage, saving
@@ -10,8 +12,7 @@ from gateway.worker.tokenizer import count_all
 _UNITS = ("audio_ms", "characters", "images")
 
 
-@dataclass(frozen=True, slots=True)
-class Charge:
+class Charge(Struct, frozen=True):
     usage: Usage = field(default_factory=Usage)
     rates: Rates | None = None
     cost: int | None = 0  # None when the model has no known price

@@ -4,10 +4,9 @@ import re
 from dataclasses import asdict, astuple, dataclass, replace
 from decimal import ROUND_HALF_UP, Decimal
 from functools import cached_property
-from typing import Any
 
 from gateway.core.errors import invalid
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, as_object
 from gateway.core.settings import MAX_USD, Price
 
 NANO_PER_USD = 10**9
@@ -114,9 +113,15 @@ class Rates:
         rates = {n: rate for n, rate in asdict(self).items() if isinstance(rate, Decimal)}
         return " ".join(f"{n}={rate:f}" for n, rate in rates.items() if rate != usual.get(n))
 
+    @cached_property
+    def _always_described(self) -> str:
+        return " ".join(pair for pair in self.described.split() if not pair.startswith(_WHEN_PAID))
+
     def described_for(self, usage: Usage) -> str:
         """With the rates of searches and longer writes only where they were paid."""
-        rates = [pair for pair in self.described.split() if not pair.startswith(_WHEN_PAID)]
+        if not (usage.web_searches or usage.file_searches or usage.cache_write):
+            return self._always_described
+        rates = [self._always_described]
         used = {"web_search": usage.web_searches, "file_search": usage.file_searches}
         rates += [f"{name}={getattr(self, name):f}" for name, count in used.items() if count]
         kept = {"1h": usage.cache_write_1h, "12h": usage.cache_write_12h}
@@ -178,7 +183,7 @@ def saving(rates: Rates, whole_rates: Rates, usage: Usage, whole: int, new: int)
     written = min(whole, new) if usage.cache_write else 0
     warm = Usage(prompt=whole, cached=max(0, whole - new), cache_write=written)
     sent = Usage(usage.prompt, 0, usage.cached, usage.cache_write)
-    for name in ("cache_write_1h", "cache_write_12h"):
+    for name in ("cache_write_1h", "cache_write_12h") if usage.cache_write else ():
         setattr(sent, name, getattr(usage, name))
         setattr(warm, name, written * getattr(usage, name) // max(1, usage.cache_write))
     return whole_rates.cost(warm) - rates.cost(sent)
@@ -225,11 +230,15 @@ def _nano(micro_usd: Decimal) -> int:
 
 
 def count_in(fields: Json, *paths: str) -> int:
-    """The first plausible count at any of these dotted paths."""
+    """The first plausible count at any of these paths, of a name or of `outer.inner`."""
     for path in paths:
-        value: Any = fields
-        for name in path.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        if isinstance(value, int | float) and 0 < value < 10**10:
+        if "." in path:
+            outer, _, inner = path.partition(".")
+            value = as_object(fields[outer]).get(inner) if outer in fields else None
+        elif path in fields:
+            value = fields[path]
+        else:
+            continue
+        if isinstance(value, (int, float)) and 0 < value < 10**10:
             return int(value)
     return 0

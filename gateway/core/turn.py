@@ -1,8 +1,9 @@
 """The values that a turn's steps hand to each other."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from gateway.core.conversation import Conversation, Cut, Quoted
 from gateway.core.counting import CountText
@@ -26,8 +27,7 @@ class Embedded(NamedTuple):
 Embed = Callable[[str, Conversation], Awaitable[Embedded | None]]
 
 
-@dataclass(frozen=True, slots=True)
-class Turn:
+class Turn(Struct, frozen=True):
     """A request with its caller, and its messages as records."""
 
     caller: Caller
@@ -42,8 +42,7 @@ class Turn:
     embed: Embed | None = None  # a question, for recall by meaning
 
 
-@dataclass(frozen=True, slots=True)
-class Recalled:
+class Recalled(Struct, frozen=True):
     reason: RecallReason = "off"
     text: str = ""
     records: dict[Place, Record] = field(default_factory=dict)
@@ -51,8 +50,7 @@ class Recalled:
     quoted: Quoted | None = None  # for the later calls of a tool loop
 
 
-@dataclass(frozen=True, slots=True)
-class Remembered:
+class Remembered(Struct, frozen=True):
     """The memories in a prompt."""
 
     text: str = ""
@@ -62,8 +60,7 @@ class Remembered:
     waiting: int = 0  # the user's others
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """What a prompt holds, before a format writes it."""
 
     pinned: list[Record]
@@ -74,8 +71,7 @@ class Draft:
     conversation: str = ""  # set if a later turn is expected to repeat this prompt's opening
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(Struct, frozen=True):
     draft: Draft
     tokens: int
     parts: dict[str, int] = field(default_factory=dict)

@@ -1,8 +1,9 @@
 """Makes the call that goes upstream from a client's request: translated, written and marked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
+from msgspec import Struct
 
 from gateway.core.conversation import handle_of
 from gateway.core.jsontext import Json, as_object, objects_in
@@ -19,8 +20,7 @@ from gateway.formats.writing import count_pinned, with_mark, with_summary, write
 _CACHE_OPTIONS, _CACHE_KEY = "prompt_cache_options", "prompt_cache_key"
 
 
-@dataclass(frozen=True, slots=True)
-class Caching:
+class Caching(Struct, frozen=True):
     """What is known of a prompt's future."""
 
     tenant: str
@@ -29,8 +29,7 @@ class Caching:
     opening_repeats: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Translated:
+class Translated(Struct, frozen=True):
     request: ModelRequest  # in the upstream's format, with the client's messages
     options: Options | None = None  # None if that is the client's format too
 
@@ -82,14 +81,14 @@ def outgoing(
     instructions = ""
     if translated.options:  # its tools have become plain functions, and so must their calls
         instructions = translated.options.instructions
-        target = replace(target, refused=target.refused | {"custom_tools"})
+        target = msgspec.structs.replace(target, refused=target.refused | {"custom_tools"})
     name = wire.instructions_field
     if (caching or draft.summary) and upstream.body.get(name):  # to be marked, or added to
         instructions = echoes[name] = upstream.body[name]
         upstream = replace(upstream, body={k: v for k, v in upstream.body.items() if k != name})
     if instructions:
         system = wire.record({"role": "system", "content": instructions}, 0)
-        draft = replace(draft, pinned=[system, *draft.pinned])
+        draft = msgspec.structs.replace(draft, pinned=[system, *draft.pinned])
     messages, fields = write_records(wire, draft, target), Json()
     if caching:
         messages, fields = _marked(wire, upstream, draft, messages, target, caching)
@@ -120,7 +119,9 @@ def _with_clients_marks(request: ModelRequest, draft: Draft) -> Draft:
         found = (i for i in (*likely, *reversed(range(end))) if records[i].digest == digest)
         if (at := next(found, None)) is not None:
             records[at], end = _as_marked(records[at], client, message), at
-    return replace(draft, pinned=records[: len(draft.pinned)], records=records[len(draft.pinned) :])
+    return msgspec.structs.replace(
+        draft, pinned=records[: len(draft.pinned)], records=records[len(draft.pinned) :]
+    )
 
 
 def _as_marked(record: Record, client: Conversing, message: Json) -> Record:

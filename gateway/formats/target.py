@@ -1,13 +1,12 @@
 """The model that a call is written for, and what is written."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from gateway.core.jsontext import Json
 from gateway.core.messages import Record
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(Struct, frozen=True):
     upstream: str = ""  # empty for no one in particular
     model: str = ""  # as the upstream calls it
     name: str = ""  # as clients call it
@@ -21,8 +20,7 @@ class Target:
         return is_same_model and self.upstream in ("", record.origin)
 
 
-@dataclass(frozen=True, slots=True)
-class Outgoing:
+class Outgoing(Struct, frozen=True):
     body: Json
     headers: dict[str, str] = field(default_factory=dict)
     # Fields that were the gateway's choice. If the provider refuses one, the call can do without.

@@ -1,7 +1,8 @@
 """A turn's conversation: what to load of it, and the source that it then makes."""
 
-from dataclasses import dataclass
 from urllib.parse import quote
+
+from msgspec import Struct
 
 from gateway.billing.call import Call
 from gateway.billing.charge import Charge
@@ -25,8 +26,7 @@ from gateway.upstream.routes import Route
 from gateway.worker.tokenizer import count_records
 
 
-@dataclass(frozen=True, slots=True)
-class InConversation:
+class InConversation(Struct, frozen=True):
     store: Store
     turn: Turn
     thread: Thread

@@ -4,9 +4,8 @@ A resent transcript is known by the hash of its last exchange, and a Responses c
 `previous_response_id`. The first request to continue a conversation adds to it; others fork.
 """
 
-from dataclasses import dataclass, replace
-
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation, Cut, handle_of
 from gateway.core.errors import GatewayError, not_found
@@ -22,8 +21,7 @@ from gateway.store.turns import Loaded, Seen
 TITLED_BY = 16  # the first question is among this many messages
 
 
-@dataclass(frozen=True, slots=True)
-class Lineage:
+class Lineage(Struct, frozen=True):
     parent: str = ""  # a conversation's id
     length: int = 0  # how many messages lead up to the request's new ones
     head: str = ""  # their hash, if the request resent them
@@ -79,7 +77,7 @@ async def unnamed_thread(store: Store, turn: Turn, lineage: Lineage, loaded: Loa
     # The request resent a reply that the gateway served but did not store.
     records = list(turn.incoming)
     money = {"cost_nano_usd": seen.cost_nano_usd, "margin_nano_usd": seen.margin_nano_usd}
-    records[at - 1] = msgspec.structs.replace(records[at - 1], origin=seen.origin, **money)
+    records[at - 1] = replace(records[at - 1], origin=seen.origin, **money)
     spent = {"total_tokens": seen.total_tokens} | money
     return replace(continued(_new_conversation(), pinned, [], records), fields=spent)
 

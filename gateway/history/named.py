@@ -2,11 +2,10 @@
 
 import asyncio
 from bisect import bisect_left
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation
 from gateway.core.messages import Record, chain, split_pinned
@@ -164,15 +163,14 @@ def _revised(thread: Thread, at_hand: _AtHand, revision: Revision, passed: list[
 
     if keeps_summary:
         cut, side_cut = (
-            msgspec.structs.replace(each, position=moved(each.position))
-            for each in (known.cut, known.side_cut)
+            replace(each, position=moved(each.position)) for each in (known.cut, known.side_cut)
         )
         after = {"cut": cut, "side_cut": side_cut, "summarised": moved(known.summarised)}
         fields = {name: value for name, value in after.items() if value != getattr(known, name)}
         fields |= {"summary": known.summary} if "summarised" in fields else {}
     return replace(
         thread,
-        conversation=msgspec.structs.replace(known, **fields),
+        conversation=replace(known, **fields),
         records=kept + revision.carried,
         start=start,
         keep=keep,
@@ -194,4 +192,4 @@ def _with_opening_pinned(thread: Thread) -> Thread:
 
 
 def _silenced(record: Record) -> Record:
-    return msgspec.structs.replace(record, message={}, tokens=0, media=())
+    return replace(record, message={}, tokens=0, media=())

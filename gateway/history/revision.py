@@ -1,8 +1,8 @@
 """What becomes of the stored messages that a request covers: the client's copy is the truth."""
 
-from dataclasses import dataclass, field
 from itertools import groupby
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gateway.core.messages import Record
@@ -10,8 +10,7 @@ from gateway.history.likeness import are_akin
 from gateway.history.walks import Alignment, Step
 
 
-@dataclass(frozen=True, slots=True)
-class Revision:
+class Revision(Struct, frozen=True):
     """Indexes are into the stored records that were aligned."""
 
     keep: int = 0  # the first that changes

@@ -1,7 +1,8 @@
 """Where a turn's prompt comes from, and what its commit writes besides the spend."""
 
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from gateway.billing.call import Call
 from gateway.billing.charge import Charge
@@ -16,8 +17,7 @@ from gateway.upstream.routes import Route
 NOT_STORED = "x-gateway-not-stored"
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Struct, frozen=True):
     """What a call does to a conversation, and the state of it that the call was made from."""
 
     handle: str
@@ -50,8 +50,7 @@ class Source(Protocol):
     async def change(self, call: Call, result: Result, charge: Charge) -> Change: ...
 
 
-@dataclass(frozen=True, slots=True)
-class NoHistory:
+class NoHistory(Struct, frozen=True):
     """The request goes as it came. Its records have been counted."""
 
     turn: Turn

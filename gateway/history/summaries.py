@@ -1,6 +1,5 @@
 """Folds the turns behind the cut into a conversation's summary, a piece at a time."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -40,8 +39,7 @@ class Piece(NamedTuple):
     stop: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Fold(NoHistory):
+class Fold(NoHistory, frozen=True, kw_only=True):
     conversation: Conversation
     piece: Piece
 

@@ -1,9 +1,9 @@
 """A conversation as one turn sees it: its newest stored records, then the request's new ones."""
 
-from dataclasses import dataclass, field, replace
 from typing import Any
 
-import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation, Summary
 from gateway.core.messages import Record
@@ -12,8 +12,7 @@ from gateway.store.store import Store
 from gateway.store.turns import PAGE
 
 
-@dataclass(frozen=True, slots=True)
-class Thread:
+class Thread(Struct, frozen=True):
     conversation: Conversation
     pinned: list[Record]
     records: list[Record]  # ends with `asked`
@@ -67,9 +66,7 @@ class Thread:
         for offset, record in enumerate(records if self.copies else ()):
             copy = self.copies.get(self.start + indexes.start + offset)
             if copy and record.message and copy.message != record.message:
-                records[offset] = msgspec.structs.replace(
-                    record, message=copy.message, api=copy.api, media=()
-                )
+                records[offset] = replace(record, message=copy.message, api=copy.api, media=())
         return records
 
     def changed_fields(self) -> dict[str, Any]:

@@ -101,7 +101,7 @@ async def next_context(
     embed = embedder_for(
         services, replace(viewer, history=used.caller.history), "", is_preview=True
     )
-    turn = replace(turn, other_tokens=used.turn.other_tokens, embed=embed)
+    turn = msgspec.structs.replace(turn, other_tokens=used.turn.other_tokens, embed=embed)
     loaded = await store.conversations.read(viewer.tenant, handle_of(known.id))
     source = await in_conversation(store, turn, Lineage(known.id), loaded)
     prompt = await source.fit(route, None)

@@ -1,6 +1,6 @@
 """Changes that a person makes to a conversation's past: its summary, and where it ends."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation, Summary, SummaryPause, handle_of
 from gateway.core.errors import invalid

@@ -1,9 +1,9 @@
 """Prices a call, commits its counters, ledger entry and text in one write, and logs it."""
 
 import time
-from dataclasses import dataclass
 from itertools import chain
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.billing.admission import Hold
@@ -26,8 +26,7 @@ from gateway.worker.services import Services
 _NOT_STORED = ("held", "replaced", "rebound", "deleted", "erased", "damaged")
 
 
-@dataclass(frozen=True, slots=True)
-class Receipt:
+class Receipt(Struct, frozen=True):
     """The priced reply, as a plain call and its retries get it, and what became of its text."""
 
     headers: dict[str, str]

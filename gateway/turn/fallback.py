@@ -1,6 +1,7 @@
 """Decides whether a turn makes another provider call, and on which route."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.billing.admission import Hold
 from gateway.billing.call import Call
@@ -13,8 +14,7 @@ from gateway.upstream.routes import Route
 _MOST_ADJUSTMENTS = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """The next call."""
 
     route: Route  # this turn's own copy of `routes[0]`, once it has been adjusted

@@ -7,7 +7,7 @@ from contextlib import suppress
 from gateway.billing.admission import Hold
 from gateway.billing.call import Call
 from gateway.core.errors import GatewayError
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, encode
 from gateway.core.money import Usage, to_usd
 from gateway.core.sse import EventReader
 from gateway.core.uploads import Form
@@ -26,6 +26,7 @@ from gateway.worker.metrics import Metrics
 _USAGE_WAIT_S = 5  # after the last choice has finished
 # A refusal inside a 200 comes at once. Until the client has been sent a byte, the turn can go on.
 _OPENING_WAIT_S = 1
+_FEW_TOKENS = 1000  # too few to hold much media
 
 
 async def forward(
@@ -120,7 +121,13 @@ class _Exchange:
 
     async def _send(self, sent: Outgoing) -> Answer:
         path, uploads = FORMATS[self._call.target.api].path, self._call.turn.request.uploads
-        body = Form(sent.body, uploads) if uploads else await encode_in_turns(sent.body)
+        body: Form | bytes
+        if uploads:
+            body = Form(sent.body, uploads)
+        elif self._call.prompt.tokens < _FEW_TOKENS:
+            body = encode(sent.body)
+        else:
+            body = await encode_in_turns(sent.body)
         answer = await self._call.route.provider.send(path, body, sent.headers)
         self._headers.update(answer.headers)
         return answer

@@ -1,7 +1,5 @@
 """A call that the gateway makes for a conversation's sake. It is metered like any other."""
 
-from dataclasses import dataclass
-
 from gateway.billing.call import Call
 from gateway.billing.charge import Charge
 from gateway.core.conversation import Conversation, handle_of
@@ -16,8 +14,7 @@ from gateway.upstream.routes import Route
 from gateway.worker.services import Services
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _OnBehalf(NoHistory):
+class _OnBehalf(NoHistory, frozen=True, kw_only=True):
     conversation: Conversation
 
     async def change(self, call: Call, result: Result, charge: Charge) -> Change:

@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from dataclasses import dataclass, field
 
 import msgspec
+from msgspec import Struct, field
 
 from gateway.core.conversation import handle_of
 from gateway.core.errors import StoreUnavailable
@@ -15,8 +15,7 @@ from gateway.turn.client import Client
 from gateway.worker.services import Services
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(Struct, frozen=True):
     stamp: str = ""  # says in Redis which request is running
     # Its names, each with how long the reply is kept under it, in milliseconds.
     names: dict[str, int] = field(default_factory=dict)

@@ -1,7 +1,8 @@
 """How a provider call went."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from gateway.formats.reply import Reply
 from gateway.formats.target import Outgoing
@@ -11,8 +12,7 @@ from gateway.upstream.failures import ProviderError
 Outcome = Literal["ok", "cancelled", "broken", "failed"]
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Struct, frozen=True):
     outcome: Outcome
     reply: Reply  # as the client gets it
     source: Reply  # as the provider sent it: the same, unless it was translated
