@@ -6,21 +6,23 @@ from pathlib import Path
 
 import uvloop
 
-from bench.speed import against, growth, large, peers, sizing
+from bench.speed import against, formats, growth, large, peers, sizing
 from bench.speed.rig import Rig
 
 
 async def compare_peers(rig: Rig) -> None:
     others = [rig.portkey(arguments.portkey)] if arguments.portkey else []
     others += [rig.litellm(arguments.litellm)] if arguments.litellm else []
+    others += [rig.smg(arguments.smg)] if arguments.smg else []
     await peers.compare(rig, others, arguments.rounds, arguments.seconds, arguments.plot)
 
 
 MEASURES = {
     "peers": compare_peers,
     "against": lambda rig: against.compare(
-        rig, arguments.checkout, arguments.rounds, arguments.seconds
+        rig, arguments.checkout, arguments.rounds, arguments.seconds, arguments.archive
     ),
+    "formats": lambda rig: formats.translation(rig, arguments.rounds, arguments.seconds),
     "long": growth.long_conversation,
     "streams": growth.open_streams,
     "turns": growth.many_turns,
@@ -32,8 +34,10 @@ MEASURES = {
 parser = argparse.ArgumentParser(prog="python -m bench.speed")
 parser.add_argument("measures", nargs="+", choices=MEASURES)
 parser.add_argument("--checkout", type=Path, help="for `against`: another one, with its .venv")
+parser.add_argument("--archive", default="", help="for `against`: this one's URL, or off")
 parser.add_argument("--litellm", type=Path, help="a venv with litellm[proxy]")
 parser.add_argument("--portkey", type=Path, help="a folder where npm installed @portkey-ai/gateway")
+parser.add_argument("--smg", type=Path, help="a venv with smg")
 parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--seconds", type=float, default=8, help="of load in each round")
 parser.add_argument("--plot", type=Path)

@@ -13,7 +13,7 @@ from tests.support.servers import GATEWAY, Gateway, RedisServer
 _WARM_UP_S = 3
 
 
-async def compare(rig: Rig, checkout: Path, rounds: int, seconds: float) -> None:
+async def compare(rig: Rig, checkout: Path, rounds: int, seconds: float, archive: str) -> None:
     commands = {"this": GATEWAY, "other": [str(checkout.absolute() / ".venv/bin/gateway")]}
     rates: dict[str, list[float]] = {name: [] for name in commands}
     costs: dict[str, list[float]] = {name: [] for name in commands}
@@ -24,7 +24,8 @@ async def compare(rig: Rig, checkout: Path, rounds: int, seconds: float) -> None
             gateways = {}
             for name, command in commands.items():
                 redis = stack.enter_context(RedisServer(rig.folder / f"{name}{number}"))
-                gateways[name] = stack.enter_context(rig.turnkeep(command, redis))
+                own = {"archive": {"url": archive}} if archive and name == "this" else {}
+                gateways[name] = stack.enter_context(rig.turnkeep(command, redis, **own))
             for name in sorted(commands, reverse=bool(number % 2)):
                 (idle,) = (gateway.process for other, gateway in gateways.items() if other != name)
                 idle.send_signal(signal.SIGSTOP)

@@ -21,6 +21,9 @@ class Target:
 
     def request(self, messages: Messages, conversation: str = "", **fields: Any) -> bytes:
         asked = {"model": "gpt-4o-mini", "messages": messages} | fields
+        return self.post("/v1/chat/completions", asked, conversation)
+
+    def post(self, path: str, asked: dict[str, Any], conversation: str) -> bytes:
         body = json.dumps(asked, separators=(",", ":")).encode()
         headers = self.headers | {
             "content-type": "application/json",
@@ -30,7 +33,7 @@ class Target:
             {"x-conversation-id": conversation} if conversation else {}
         )
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        return f"POST /v1/chat/completions HTTP/1.1\r\n{lines}\r\n".encode() + body
+        return f"POST {path} HTTP/1.1\r\n{lines}\r\n".encode() + body
 
 
 class Connection(asyncio.Protocol):

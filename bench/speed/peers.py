@@ -70,7 +70,7 @@ def _draw(figures: defaultdict[str, defaultdict[str, list[float]]], path: Path) 
     figure = Figure(figsize=(10, 2.6), layout="constrained")
     for axes, (measure, by_name) in zip(figure.subplots(1, 3), figures.items(), strict=True):
         medians = [statistics.median(values) for values in by_name.values()]
-        bars = axes.barh(list(by_name), medians, color=["#2563eb", "#94a3b8", "#94a3b8"])
+        bars = axes.barh(list(by_name), medians, color=["#2563eb", *["#94a3b8"] * 3])
         axes.bar_label(bars, fmt="{:,.0f}" if measure == RATE else "{:.1f}", padding=3)
         axes.set(title=measure, xticks=[], xlim=(0, max(medians) * 1.2))
         axes.invert_yaxis()

@@ -66,7 +66,7 @@ class Rig:
         self._run(
             [sys.executable, "-m", "bench.speed.upstream", str(self.direct.port)], self.direct
         )
-        self._upstream_url = f"http://127.0.0.1:{self.direct.port}/v1"
+        self.upstream_url = f"http://127.0.0.1:{self.direct.port}/v1"
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def turnkeep(
@@ -75,7 +75,7 @@ class Rig:
         """A tenant for each of HISTORIES, under a dollar budget. Its key is its name."""
         config = {
             "redis": {"url": (redis or self.redis).url},
-            "upstreams": {"openai": {"base_url": self._upstream_url, "api_key": "upstream-key"}},
+            "upstreams": {"openai": {"base_url": self.upstream_url, "api_key": "upstream-key"}},
             "models": {"gpt-4o-mini": {"upstream": "openai"}, "boundless": BOUNDLESS},
             "tenants": {
                 name: {"keys": [name], "history": history, "limits": {"usd_per_month": 1_000_000}}
@@ -87,7 +87,7 @@ class Rig:
         )
 
     def portkey(self, folder: Path) -> Target:
-        headers = {"x-portkey-provider": "openai", "x-portkey-custom-host": self._upstream_url}
+        headers = {"x-portkey-provider": "openai", "x-portkey-custom-host": self.upstream_url}
         target = Target("Portkey", free_port(), headers | {"authorization": "Bearer upstream-key"})
         script = folder / "node_modules/@portkey-ai/gateway/build/start-server.js"
         command = [*PINNED, "node", str(script), f"--port={target.port}", "--headless"]
@@ -99,7 +99,7 @@ class Rig:
         target = Target("LiteLLM", free_port(), {"authorization": f"Bearer {key}"})
         model = {
             "model": "openai/gpt-4o-mini",
-            "api_base": self._upstream_url,
+            "api_base": self.upstream_url,
             "api_key": "upstream-key",
         }
         config = {
@@ -116,6 +116,15 @@ class Rig:
             "LITELLM_MODE": "PRODUCTION",
         }
         self._processes[target.name] = self._run(command, target, **quiet)
+        return target
+
+    def smg(self, venv: Path) -> Target:
+        target = Target("smg", free_port(), {"authorization": "Bearer upstream-key"})
+        command = [*PINNED, str(venv / "bin/smg"), "launch", "--backend", "openai"]
+        command += ["--worker-urls", self.upstream_url.removesuffix("/v1"), "--log-level", "error"]
+        command += ["--host", "127.0.0.1", "--port", str(target.port)]
+        command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", str(free_port())]
+        self._processes[target.name] = self._run(command, target)
         return target
 
     @contextmanager

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import sys
-from typing import cast
+from typing import Any, cast
 
 import uvloop
 
@@ -14,15 +14,31 @@ _HEAD = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4o-mini"}
 _USAGE = {"usage": {"prompt_tokens": 500, "completion_tokens": 20, "total_tokens": 520}}
 
 
-def _whole() -> bytes:
-    choice = {
-        "index": 0,
-        "message": {"role": "assistant", "content": REPLY},
-        "finish_reason": "stop",
-    }
-    body = json.dumps(_HEAD | _USAGE | {"object": "chat.completion", "choices": [choice]}).encode()
+def _whole(document: dict[str, Any]) -> bytes:
+    body = json.dumps(document).encode()
     head = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
     return head % len(body) + body
+
+
+def _message(kind: str, **fields: Any) -> dict[str, Any]:
+    return {
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": kind, "text": REPLY}],
+    } | fields
+
+
+PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
+_CHOICE = {"index": 0, "message": {"role": "assistant", "content": REPLY}, "finish_reason": "stop"}
+_COUNTED = _HEAD | {"usage": {"input_tokens": 500, "output_tokens": 20}}
+_OUTPUT = [_message("output_text", id="msg_1", status="completed")]
+_DOCUMENTS = {
+    PATHS["chat"]: _HEAD | _USAGE | {"object": "chat.completion", "choices": [_CHOICE]},
+    PATHS["responses"]: _COUNTED | {"object": "response", "status": "completed", "output": _OUTPUT},
+    PATHS["messages"]: _COUNTED | _message("text", stop_reason="end_turn"),
+}
+WHOLE = {path.encode(): _whole(document) for path, document in _DOCUMENTS.items()}
+MODELS = _whole({"object": "list", "data": [{"id": "gpt-4o-mini", "object": "model"}]})
 
 
 def _http_chunk(data: bytes) -> bytes:
@@ -35,7 +51,7 @@ def _event(delta: dict[str, str], finish: str | None) -> bytes:
     return _http_chunk(json.dumps(_HEAD | fields).encode())
 
 
-WHOLE, WORD = _whole(), _event({"content": " word"}, None)
+WORD = _event({"content": " word"}, None)
 OPENING = (
     b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 )
@@ -55,7 +71,7 @@ class Upstream(asyncio.Protocol):
                 self.transport.write(OPENING)
                 self.go_on(1 if b"probe" in body else STREAM_CHUNKS)
             else:
-                self.transport.write(WHOLE)
+                self.transport.write(WHOLE.get(bytes(body[:64].split()[1]), MODELS))
 
     def go_on(self, left: int) -> None:
         if not self.transport.is_closing():
