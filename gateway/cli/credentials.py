@@ -20,7 +20,10 @@ def credentials() -> None:
 @with_admin
 def set_(admin: Admin, tenant: str, upstream: str, fallback: bool) -> None:
     """Give a tenant its own key for an upstream. The key is asked for, or read from a pipe."""
-    api_key = click.prompt("Key", hide_input=True) if sys.stdin.isatty() else sys.stdin.read()
+    if sys.stdin.isatty():
+        api_key = click.prompt("Key", hide_input=True)
+    else:
+        api_key = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
     body = {"api_key": api_key, "fallback": fallback}
     admin.call("PUT", "tenants", tenant, "credentials", upstream, json=body)
     click.echo(f"{tenant} now calls {upstream} with its own key.")

@@ -147,3 +147,10 @@ def test_a_model_for_named_tenants(shop):
         assert tenant.post("U", model="private").status_code == (200 if has_it else 404)
         shop.provider.then(Plan(status=500))
         assert tenant.post("U", model="open").status_code == (200 if has_it else 500)
+
+
+def test_a_key_file_as_notepad_saves_it(shop):
+    tenant = shop.tenant()
+    done = shop.gateway.cli("credentials", "set", tenant.id, "main", stdin="\ufeffsk-theirs\r\n")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [found["upstream"] for found in tenant.as_admin("credentials")["data"]] == ["main"]
