@@ -31,7 +31,6 @@ async def post_credit(
     request: GatewayRequest, tenant_id: FromPath[str], data: JSONBody[NewCredit]
 ) -> Response[CreditView]:
     """Add to the tenant's balance, or with `user` to that end user's. A repeat answers 200."""
-    await Tenants(request.services).get(tenant_id)
     credit = await add_credit(request.services, tenant_id, data)
     return JsonResponse(credit, status_code=200 if credit.repeated else 201)
 

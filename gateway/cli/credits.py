@@ -28,7 +28,7 @@ def credits() -> None:
 @with_admin
 def add(admin: Admin, tenant: str, id_: str | None, as_json: bool, **fields: str | None) -> None:
     """Add USD to the balance. A negative amount corrects it."""
-    body = fields | {"id": id_ or f"cli_{secrets.token_hex(8)}"}
+    body = fields | {"id": f"cli_{secrets.token_hex(8)}" if id_ is None else id_}
     credit = admin.call("POST", "tenants", tenant, "credits", json=body)
     if as_json:
         return print_json(credit)

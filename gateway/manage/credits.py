@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from gateway.billing.figures import amount
 from gateway.core.conversation import checked_id
-from gateway.core.errors import conflict, invalid
+from gateway.core.errors import conflict, invalid, not_found
 from gateway.core.money import read_amount, to_usd
 from gateway.core.periods import month_period
 from gateway.core.settings import MAX_USD
@@ -53,6 +53,12 @@ async def add_credit(services: Services, tenant: str, new: NewCredit) -> CreditV
     if not nano:
         raise invalid("usd", "must not be zero")
     user = "" if new.user is None else checked_id(new.user, "user")
+    # What a deleted tenant has left can still be refunded, and what it owes can still be paid.
+    if not await services.directory.settings_of(tenant) and (
+        tenant not in await services.store.counters.tenants()
+        or await services.store.counters.credits.balance(tenant, user) is None
+    ):
+        raise not_found("tenant", tenant)
     await services.store.spend.list_tenant(tenant)  # for statements
     payment = Payment(new.id, nano, new.note or "", user, today.isoformat())
     stored, is_new = await services.store.counters.credits.pay(tenant, payment, month_period(today))

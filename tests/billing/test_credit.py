@@ -135,3 +135,29 @@ def test_the_webhook_warns_once_for_each_payment(shop, low, at):
     tenant.settle()
     events = sorted((event["type"], event["balance_usd"]) for event in shop.events(tenant))
     assert events == [("credit.exhausted", "0.000500000")] * 2 + [("credit.low", at)] * 2
+
+
+def test_one_oversized_request_does_not_use_up_the_warning(shop):
+    tenant = shop.tenant(prepaid=True)
+    tenant.pay("0.0045")
+    assert tenant.post("U", max_tokens=1000).status_code == 429
+    assert [spend(tenant, shop).status_code for _ in range(5)] == [200] * 4 + [429]
+    eventually(lambda: len(shop.events(tenant)) >= 2)
+    events = sorted((event["type"], event["balance_usd"]) for event in shop.events(tenant))
+    assert events == [("credit.exhausted", "0.000500000"), ("credit.low", "0.000500000")]
+
+
+def test_a_deleted_tenants_balance_can_be_refunded_but_none_is_opened(shop):
+    tenant = shop.tenant()
+    tenant.pay(7)
+    shop.admin.delete(tenant.admin_path).raise_for_status()
+    assert tenant.pay(-7, id="refund").json()["balance_nano_usd"] == 0
+    assert tenant.pay(1, id="anns", user="ann").status_code == 404
+    never = shop.admin.post("/admin/tenants/no}{one/credits", json={"id": "a", "usd": 1})
+    assert never.status_code == 404
+
+
+def test_an_empty_id_from_an_unset_variable_is_not_a_new_payment_each_time(shop):
+    tenant = shop.tenant()
+    refused = shop.gateway.cli("credits", "add", tenant.id, "5", "--id", "")
+    assert (refused.returncode, "id" in refused.stderr, tenant.balance()) == (1, True, None)

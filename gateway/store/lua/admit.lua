@@ -67,7 +67,10 @@ for index, budget in ipairs(is_free and {} or a.budgets) do
     -- Spend stops just short of a limit, so this refusal is what reaching it looks like.
     if a.alerts and budget[2] == 'balance' then
       local account = held_field(payer, budget[1])
-      if call('HEXISTS', key('balances'), account) == 1 then
+      -- One oversized request must not use up the warning while there is plenty left.
+      local balance, low, warned = unpack(
+        call('HMGET', key('balances'), account, 'low:' .. account, 'warned:low:' .. account))
+      if balance and (warned or budget[3] <= tonumber(low or 0)) then
         warn_of_credit('exhausted', account, budget[3])
       end
     elseif a.alerts and budget[1] == 'tenant' and used >= 0.8 * budget[3] then
