@@ -14,7 +14,7 @@ _COLUMNS = {
     "prompt_tokens": "Prompt",
     "cached_tokens": "Cached",
     "completion_tokens": "Output",
-    "cost_usd": "Cost",
+    "cost_usd": "USD",  # the cost, under the heading that scripts know
     "charge_usd": "Charge",
     "margin_usd": "Margin",
 }
@@ -81,7 +81,8 @@ def usage(
     given = {name for name, value in (query | {"user": user}).items() if value}
     if statement and (calls or limit or given - {"month"}):
         raise click.UsageError("--statement takes only a TENANT, --month and --format.")
-    if statement or (given == {"month"} and not tenant and not limit and output != "json"):
+    closes_month = given == {"month"} and not tenant and not limit
+    if statement or (closes_month and output == "csv"):
         # Programs read this command's CSV as one row for each tenant.
         rows = "line" if statement else "tenant"
         return _statement(admin, {"month": query["month"], "tenant": tenant, "rows": rows}, output)
@@ -98,7 +99,7 @@ def usage(
         sheet = admin.send("GET", *path, params=query | {"format": "csv"}, headers=headers)
         return click.echo(sheet.content, nl=False)
     report = admin.call("GET", *path, params=query, headers=headers)
-    if given == {"month"} and not tenant:
+    if closes_month:
         report["statement"] = admin.call("GET", "statement", params=query)
     return _print_report(report, output)
 
@@ -110,13 +111,17 @@ def _statement(admin: Admin, query: Json, output: str) -> None:
     statement = admin.call("GET", "statement", params=query)
     if output == "json":
         return print_json(statement)
+    _print_statement(statement)
+    return _print_doubts(statement["totals"])
+
+
+def _print_statement(statement: Json) -> None:
     click.echo(f"Statement for {statement['month']} ({statement['timezone']}), in USD")
     parts, total = statement["data"], statement["totals"] | {"tenant": "Total"}
     lines = [line | {"tenant": part["tenant"]} for part in parts for line in part["lines"]]
-    _print_rows(["tenant", "model"], _COLUMNS, [*lines, total])
+    _print_rows(["tenant", "model"], _COLUMNS | {"cost_usd": "Cost"}, [*lines, total])
     click.echo()
     _print_rows(["tenant"], _CREDIT_COLUMNS, [*parts, total])
-    return _print_doubts(total)
 
 
 def _calls(admin: Admin, tenant: str, query: Json, most: int) -> list[Json]:
@@ -140,16 +145,21 @@ def _print_report(report: Json, output: str) -> None:
     if output == "json":
         return print_json(report)
     labels, totals = report["group_by"].split(","), report["totals"]
-    click.echo(f"{report['start']} to {report['end']} ({report['timezone']}), in USD")
+    click.echo(f"{report['start']} to {report['end']} ({report['timezone']})")
     rows = [row | {"key": row.get("key_name") or row.get("key")} for row in report["data"]]
     _print_rows(labels, _COLUMNS, [*rows, totals | {labels[0]: "Total"}])
     _print_doubts(totals)
+    if totals["margin_nano_usd"]:
+        click.echo("USD is the cost. Charge is what is owed, with the margin.")
     if totals["own_key_nano_usd"]:
         click.echo(f"On own keys, not charged: ${totals['own_key_usd']}.")
     if balance := report.get("user_balance_usd") or report.get("balance_usd"):
         click.echo(f"Balance{' of the end user' * ('user_balance_usd' in report)}: ${balance}.")
     if report.get("blocked"):
         click.echo(f"Blocked: {report['blocked']} ({report['blocked_scope']}).")
+    if "statement" in report:
+        click.echo()
+        _print_statement(report["statement"])
     return None
 
 

@@ -107,10 +107,14 @@ async def _from_ledger(
     rows: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     totals, days = Counter[str](), CallFilter({}, asked.span.start, asked.span.end)
     wanted, zone = replace(days, fields=asked.only), ZoneInfo(services.config.billing_timezone)
+    committed = set[str]()  # a commit that came late took back the older entry of its lost hold
     async for entries in stretches(services, tenant, days, "", 10 * MOST_FROM_LEDGER):
         for entry in entries:
-            if not days.matches(entry, zone):
+            is_lost = entry["outcome"] == "lost"
+            if not days.matches(entry, zone) or (is_lost and entry["request_id"] in committed):
                 continue
+            if not is_lost:
+                committed.add(entry["request_id"])
             counts = counts_in(entry)
             missing -= _calls(counts)
             if wanted.matches(entry, zone):

@@ -64,7 +64,7 @@ def by_tenant(statement: Statement) -> bytes:
         {
             f"charge_usd:{line['model']}": line["charge_usd"]
             for line in part["lines"]
-            if line["model"]
+            if line["charge_nano_usd"]  # a mistyped model, which only failed, gets no column
         }
         for part in statement.data
     ]

@@ -152,13 +152,16 @@ async def user_report(services: Services, caller: Caller, user: str) -> UserRepo
 
 
 def report_csv(report: Report) -> bytes:
-    labels = report.group_by.replace("key", "key,key_name").split(",")
-    columns = [*labels, *report.totals]
+    columns = [*_labels(report.group_by), *report.totals]
     if report.tenant:  # last, so that the released columns keep their places
         return as_csv(
             [*columns, "tenant"], (row | {"tenant": report.tenant} for row in report.data)
         )
     return as_csv(columns, report.data)
+
+
+def _labels(group_by: str) -> list[str]:
+    return group_by.replace("key", "key,key_name").split(",")
 
 
 def _report(
@@ -185,8 +188,10 @@ def _report(
             return {name: n for name, n in row.items() if not name.startswith(NOT_IN_LEDGER)}
         return row
 
+    labels = dict.fromkeys(_labels(",".join(asked.dimensions)))
     data = [
-        {d: name or None for d, name in zip(asked.dimensions, names, strict=True)}
+        labels
+        | {d: name or None for d, name in zip(asked.dimensions, names, strict=True)}
         | shown(rows[names])
         for names in sorted(rows, key=rank)[:most]
     ]

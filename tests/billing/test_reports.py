@@ -213,3 +213,45 @@ def test_the_cli_asks_before_it_reuses_a_deleted_tenants_id(shop):
     assert (declined.returncode, "7.000000000 USD" in declined.stderr) == (1, True)
     assert shop.admin.get(tenant.admin_path).status_code == 404
     assert shop.gateway.cli("tenants", "create", tenant.id, stdin="y\n").returncode == 0
+
+
+def test_released_tables_and_rows_keep_their_shape(shop):
+    tenant = shop.tenant(markup_percent=50)
+    for model in ("m", "tiny"):
+        spend(tenant, shop, model=model)
+    printed = shop.gateway.cli("usage", "--month", f"{datetime.now(UTC):%Y-%m}").stdout
+    table, statement = printed.split("Statement for")
+    title, headings, *rows = map(str.split, table.splitlines())
+    assert title[-1] == "(UTC)"
+    assert headings[:7] == ["Tenant", "Requests", "Failed", "Prompt", "Cached", "Output", "USD"]
+    (row,) = (row for row in rows if row[:1] == [tenant.id])
+    assert (row[1], row[6:]) == ("2", ["0.002000000", "0.003000000", "0.001000000"])
+    assert statement.count(tenant.id) == 3
+    (row,) = tenant.get("usage", group_by="key")["data"]
+    assert list(row)[:3] == ["key", "key_name", "requests"]
+
+
+def test_a_model_that_was_never_charged_for_is_no_column(shop):
+    tenant = shop.tenant()
+    spend(tenant, shop)
+    shop.provider.rule = lambda body: Plan(status=404)
+    assert tenant.post("U", model="mistyped").status_code == 404
+    query = {"tenant": tenant.id, "format": "csv", "rows": "tenant"}
+    (row,) = sheet(shop.admin.get("/admin/statement", params=query).text)
+    assert (row["failed_requests"], [name for name in row if ":" in name]) == (
+        "1",
+        ["charge_usd:m"],
+    )
+
+
+def test_a_lost_hold_whose_commit_came_after_all_is_not_summed_from_the_ledger(shop):
+    tenant = shop.tenant()
+    spend(tenant, shop)
+    (entry,), ledger = tenant.ledger(), f"gw:usage:{{{tenant.id}}}:ledger"
+    lost = entry | {"outcome": "lost", "cost_nano_usd": 0, "charge_nano_usd": 0}
+    tenant.redis.delete(ledger)
+    tenant.redis.xadd(ledger, lost | {"lost_nano_usd": 5})
+    tenant.redis.xadd(ledger, entry)
+    tenant.redis.xadd(ledger, lost | {"lost_nano_usd": 7, "request_id": "req_other"})
+    totals = tenant.get("usage", group_by="user,model")["totals"]
+    assert (totals["lost_nano_usd"], totals["cost_nano_usd"]) == (7, MILLI)
