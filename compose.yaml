@@ -7,7 +7,9 @@ services:
       GATEWAY_REDIS_URL: redis://:${REDIS_PASSWORD:?put one in .env, see docs/docker.md}@redis:6379/0
       GATEWAY_ARCHIVE_URL: postgresql://turnkeep:${POSTGRES_PASSWORD:-${REDIS_PASSWORD}}@postgres/turnkeep
       GATEWAY_ADMIN_KEY: ${GATEWAY_ADMIN_KEY:-}  # empty: made on the first start, kept in /data
+      GATEWAY_SECRET_KEY: ${GATEWAY_SECRET_KEY:-}  # empty: made on first use, kept in /data
       OPENAI_API_KEY: ${OPENAI_API_KEY:-}
+      ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
     volumes:
       - ./config.yaml:/etc/turnkeep/config.yaml:ro
       - gateway:/data
