@@ -203,6 +203,8 @@ class _TenantKeywords(Section, kw_only=True):
             most = f"{MAX_MARKUP_PERCENT:,}"
             raise ValueError(f"markup_percent must be from 0 to {most}, with up to 6 decimals")
         super().__post_init__()
+        if (low := self.low_balance_usd) and low != round(low, 9):
+            raise ValueError("low_balance_usd has over 9 decimals. Send it as text, such as 0.30")
 
 
 class TenantSettings(_TenantKeywords):

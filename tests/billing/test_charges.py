@@ -123,9 +123,10 @@ def test_summaries_and_savings_are_shown_as_charged(shop):
         assert own[name] == 2 * admins[name] != 0
 
 
-@pytest.mark.parametrize("percent", ["1,5", "NaN", "20%", -1, 10**30, 0.1 + 0.2, "1e999999", True])
-def test_a_bad_markup_changes_nothing(shop, percent):
-    tenant = shop.tenant(markup_percent=5)
-    reply = shop.admin.patch(tenant.admin_path, json={"markup_percent": percent})
-    assert (reply.status_code, reply.json()["error"]["param"]) == (400, "markup_percent")
-    assert tenant.as_admin("")["markup_percent"] == 5
+@pytest.mark.parametrize("amount", ["1,5", "NaN", "20%", -1, 10**30, 0.1 + 0.2, "1e999999", True])
+@pytest.mark.parametrize("setting", ["markup_percent", "low_balance_usd"])
+def test_a_bad_amount_changes_nothing(shop, setting, amount):
+    tenant = shop.tenant(**{setting: 5})
+    reply = shop.admin.patch(tenant.admin_path, json={setting: amount})
+    assert (reply.status_code, reply.json()["error"]["param"]) == (400, setting)
+    assert tenant.as_admin("")[setting] == 5
