@@ -11,7 +11,6 @@ import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -20,6 +19,7 @@ from msgspec.structs import replace
 
 from gateway.api.server import run_workers
 from gateway.app import Boot, worker_app
+from gateway.cli.check import check_extras
 from gateway.cli.local import (
     ADMIN_KEY_FILE,
     TENANT_KEY_FILE,
@@ -38,7 +38,6 @@ from gateway.store.private_redis import private_redis
 from gateway.store.store import Store
 from gateway.worker.directory import check_format
 from gateway.worker.logs import set_up_logging
-from gateway.worker.services import wants_traces
 
 log = logging.getLogger("gateway")
 
@@ -56,8 +55,7 @@ def serve(
     config = in_file = checked_config(config_path)
     flags = {"host": host, "port": port, "workers": workers}
     config = replace(config, server=replace(config.server, **{n: v for n, v in flags.items() if v}))
-    _check_traces()
-    _check_archive(config)
+    check_extras(config)
     _check_address(config)
     _raise_open_file_limit()
     # uvicorn raises the signal again once it has stopped, and the private Redis must still close.
@@ -95,21 +93,6 @@ def _kept_secret(config: Config, name: str, kind: str) -> str:
     if not (secret := saved(config, name)):
         write_private(Path(config.data_dir) / name, (secret := new_secret(kind)).encode())
     return secret
-
-
-def _check_archive(config: Config) -> None:
-    """Only its URL. A database that is away must not keep the gateway from starting."""
-    if url := archive_url(config):
-        from gateway.archive.engine import check_archive_url  # noqa: PLC0415 (slow to load)
-
-        check_archive_url(url, Path(config.data_dir))
-
-
-def _check_traces() -> None:
-    if wants_traces() and not find_spec("opentelemetry"):
-        raise StartupError(
-            "OTEL_EXPORTER_OTLP_ENDPOINT is set, but traces need the extra: install turnkeep[otel]."
-        )
 
 
 def _check_address(config: Config) -> None:

@@ -61,6 +61,8 @@ def test_a_bad_file_changes_nothing(new_gateway):
     gateway.process.send_signal(signal.SIGHUP)
     eventually(lambda: "The config was not reloaded" in gateway.log)
     assert statuses(gateway, "t-key", "m") == {200}
+    rewrite(gateway, lambda config: config.update(models={}, archive={"url": "oracle://db"}))
+    assert "archive.url" in gateway.cli("check").stderr
 
 
 def test_a_call_in_progress_ends_on_its_own_settings(new_gateway, own_redis, provider):
