@@ -18,27 +18,45 @@ from tests.support.servers import Gateway, RedisServer, eventually
 from tests.support.tenant import Tenant, base_config
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+PASSING = b":expiring", b":sweeper", b"-surveyor", b":writer"
 # How each type of value is read, and the command that writes it back.
 TYPES = {
     b"string": lambda r, name: [["SET", name, r.get(name)]],
     b"hash": lambda r, name: [["HSET", name, *pair] for pair in r.hgetall(name).items()],
     b"list": lambda r, name: [["RPUSH", name, entry] for entry in r.lrange(name, 0, -1)],
     b"set": lambda r, name: [["SADD", name, member] for member in r.smembers(name)],
-    b"zset": lambda r, name: [["ZADD", name, "0", member] for member in r.zrange(name, 0, -1)],
+    b"zset": lambda r, name: [
+        ["ZADD", name, repr(score), member]
+        for member, score in r.zrange(name, 0, -1, withscores=True)
+    ],
     b"stream": lambda r, name: [
-        ["XADD", name, "*", *sum(entry.items(), ())] for _, entry in r.xrange(name)
+        ["XADD", name, id_, *sum(entry.items(), ())] for id_, entry in r.xrange(name)
     ],
 }
 
 
+def load_dump(path, client):
+    """Returns the facts that are its first line."""
+    facts, *commands = map(json.loads, path.read_text().splitlines())
+    for command in commands:
+        client.execute_command(*(part.encode("latin-1") for part in command))
+    return facts
+
+
+def write_dump(path, url, facts):
+    with redis.Redis.from_url(url, protocol=2) as raw:
+        lasting = [name for name in sorted(raw.keys()) if not name.endswith(PASSING)]
+        commands = [c for name in lasting for c in TYPES[raw.type(name)](raw, name)]
+    # Latin-1 carries any bytes through JSON.
+    lines = [[p.decode("latin-1") if isinstance(p, bytes) else p for p in c] for c in commands]
+    path.write_text("".join(json.dumps(line) + "\n" for line in (facts, *lines)))
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_dump_opens_whole(version, own_redis, new_gateway, provider):
-    facts, *commands = map(
-        json.loads, (FIXTURES / f"format-{version}.jsonl").read_text().splitlines()
-    )
-    for command in commands:
-        own_redis.client.execute_command(*(part.encode("latin-1") for part in command))
-    tenant = Tenant.existing(new_gateway(), own_redis.client, facts["tenant"], facts["key"])
+    facts = load_dump(FIXTURES / f"format-{version}.jsonl", own_redis.client)
+    gateway = new_gateway(retention={"ledger_days": 36_500})  # a dump may be years old
+    tenant = Tenant.existing(gateway, own_redis.client, facts["tenant"], facts["key"])
     report = tenant.get("usage", month=facts["month"], group_by="user")
     assert report["totals"]["cost_nano_usd"] == facts["billed_nano"]
     assert (
@@ -64,7 +82,6 @@ def write_fixture(folder):
         RedisServer(folder / "redis") as server,
         Provider() as provider,
         Gateway(folder, base_config(server.url, provider) | {"tenants": {"unused": {}}}) as gateway,
-        redis.Redis.from_url(server.url, protocol=2) as raw,
     ):
         tenant = Tenant(gateway, server.client, history=sample_data.SETTINGS)
         facts = {
@@ -74,17 +91,7 @@ def write_fixture(folder):
         }
         facts |= {"month": tenant.get("usage")["today"][:7], "billed_nano": provider.billed_nano}
         gateway.stop()
-        lasting = [
-            name for name in sorted(raw.keys()) if not name.endswith((b":expiring", b":sweeper"))
-        ]
-        commands = [c for name in lasting for c in TYPES[raw.type(name)](raw, name)]
-    # Latin-1 carries any bytes through JSON.
-    lines = [
-        facts,
-        *([p.decode("latin-1") if isinstance(p, bytes) else p for p in c] for c in commands),
-    ]
-    with open(FIXTURES / f"format-{FORMAT_VERSION}.jsonl", "w") as file:
-        file.writelines(json.dumps(line) + "\n" for line in lines)
+        write_dump(FIXTURES / f"format-{FORMAT_VERSION}.jsonl", server.url, facts)
 
 
 if __name__ == "__main__":
