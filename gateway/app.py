@@ -134,7 +134,7 @@ async def _lifespan(app: Litestar) -> AsyncIterator[None]:
     gc.freeze()  # the catalogue and the routes live for ever; collections need not walk them
     gc.set_threshold(20_000)  # most of a turn's objects are gone before it is worth looking
     # Counting and indexing run in threads; the loop should not wait 5 ms at each of its steps.
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0002)
     try:
         yield
     finally:

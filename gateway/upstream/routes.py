@@ -98,9 +98,9 @@ class Route:
         return listed or self.catalogue.rates("openai", _USUAL_IMAGE_MODEL, "", 0), bool(listed)
 
     def as_known_to(self, tenant: str) -> "Route":
-        if not (lesson := self.standing.lesson_for(tenant)):
+        if not (learnt := self.standing.learnt_from(tenant)):
             return self
-        return replace(self, refused=lesson.refused, output_cap=lesson.output_cap)
+        return replace(self, refused=learnt.refused, output_cap=learnt.output_cap)
 
 
 class Routes:

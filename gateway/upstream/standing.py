@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from gateway.core.settings import Upstream
 
-_LESSON_S = 3600
-_MOST_LESSONS = 10_000
+_LEARNT_FOR_S = 3600
+_MOST_TENANTS = 10_000
 _LONGEST_REST_S = 300
 
 
-class Lesson(NamedTuple):
+class Learnt(NamedTuple):
     refused: frozenset[str]
     output_cap: int | None
     until: float
@@ -23,20 +23,20 @@ class Lesson(NamedTuple):
 class Standing:
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream
-        self._lessons: dict[str, Lesson] = {}
+        self._learnt: dict[str, Learnt] = {}
         self._failures = 0  # in a row
         self._witnesses: set[str] = set()
         self._skipped_until = 0.0
         self._resting_until = 0.0
 
-    def lesson_for(self, tenant: str) -> Lesson | None:
-        lesson = self._lessons.get(tenant)
-        return lesson if lesson and lesson.until > time.monotonic() else None
+    def learnt_from(self, tenant: str) -> Learnt | None:
+        learnt = self._learnt.get(tenant)
+        return learnt if learnt and learnt.until > time.monotonic() else None
 
     def learn(self, tenant: str, refused: frozenset[str], output_cap: int | None) -> None:
-        if len(self._lessons) >= _MOST_LESSONS:
-            self._lessons.clear()
-        self._lessons[tenant] = Lesson(refused, output_cap, time.monotonic() + _LESSON_S)
+        if len(self._learnt) >= _MOST_TENANTS:
+            self._learnt.clear()
+        self._learnt[tenant] = Learnt(refused, output_cap, time.monotonic() + _LEARNT_FOR_S)
 
     def note(self, tenant: str, *, outage: bool) -> None:
         if not outage:
