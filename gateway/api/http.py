@@ -35,10 +35,7 @@ class GatewayRequest(Request[Any, Any, Any]):
 
     @property
     def header_values(self) -> dict[str, str]:
-        return {
-            name.decode("latin-1"): value.decode("latin-1").strip()
-            for name, value in self.scope["headers"]
-        }
+        return _header_values(self.scope)
 
     async def body(self) -> bytes:
         if self._raw is None:
@@ -111,10 +108,7 @@ def with_raw_paths(app: Litestar) -> ASGIApp:
         if not (traces := app.state["services"].traces):
             return await app(scope, receive, send_with_id)
         method = scope.get("method", "")
-        headers = {
-            name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]
-        }
-        with traces.request(method, headers, request_id) as span:
+        with traces.request(method, _header_values(scope), request_id) as span:
 
             async def send_and_note(message: Message) -> None:
                 if message["type"] == "http.response.start":
@@ -126,3 +120,9 @@ def with_raw_paths(app: Litestar) -> ASGIApp:
             return await app(scope, receive, send_and_note)
 
     return edge
+
+
+def _header_values(scope: Scope) -> dict[str, str]:
+    return {
+        name.decode("latin-1"): value.decode("latin-1").strip() for name, value in scope["headers"]
+    }

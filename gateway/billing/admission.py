@@ -8,7 +8,6 @@ from gateway.billing.call import Call
 from gateway.billing.limits import (
     LEAST_ALLOWANCE,
     budgets_for,
-    limits_of,
     rate_headers,
     rate_limits_for,
     refusal,
@@ -19,8 +18,6 @@ from gateway.formats.outgoing import lifetime_asked
 from gateway.formats.table import CONVERSING, FORMATS
 from gateway.store.spend import Admission, Budget, RateLimit, Scope
 from gateway.store.store import Store
-
-__all__ = ["Hold", "admit", "give_back", "limits_of"]
 
 
 class Hold(Struct, frozen=True):

@@ -109,7 +109,7 @@ def ledger_entry(call: Call, result: Result, charge: Charge) -> dict[str, str | 
         "unpriced": int(charge.is_unpriced),
         "rates_usd_per_million": charge.rates.described_for(usage) if charge.rates else "",
         "cost_nano_usd": charge.cost or 0,
-        "charge_nano_usd": (charge.cost or 0) + charge.margin,
+        "charge_nano_usd": charge.owed,
     }
     if call.route.is_own:
         entry["own_key_nano_usd"] = charge.own_key or 0

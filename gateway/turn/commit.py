@@ -45,7 +45,7 @@ async def commit(
             body = result.reply.body()
         shows_cost = call.turn.caller.settings.show_cost and not call.turn.request.stream
         if charge.cost is not None and shows_cost:
-            headers = headers | {"x-gateway-cost-usd": to_usd(charge.cost + charge.margin)}
+            headers = headers | {"x-gateway-cost-usd": to_usd(charge.owed)}
         change = await source.change(call, result, charge)
     finally:  # the spend is recorded even if its text cannot be
         attempt = attempt if result.outcome == "ok" else Attempt(attempt.stamp)

@@ -51,7 +51,7 @@ class Catalogue:
         """None too if the model is priced by a unit that the call does not have."""
         for start, rates in self._current(provider, model, service_tier)[1]:
             if prompt_tokens > start:
-                return rates if rates.prices_any_call or rates.covers(unit) else None
+                return rates if rates.covers(unit) else None
         return None
 
     def _current(

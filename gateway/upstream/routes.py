@@ -79,7 +79,7 @@ class Route:
     ) -> Rates | None:
         """A reply may name the model better than the request did, as with an Azure deployment."""
         if fixed := self.fixed_rates:
-            return fixed if fixed.prices_any_call or fixed.covers(unit) else None
+            return fixed if fixed.covers(unit) else None
         tier = service_tier[:32] if isinstance(service_tier, str) else ""
         for model in (served_by, self.upstream_model):
             if isinstance(model, str) and (
