@@ -18,6 +18,7 @@ from gateway.formats.outgoing import lifetime_asked
 from gateway.formats.table import CONVERSING, FORMATS
 from gateway.store.spend import Admission, Budget, RateLimit, Scope
 from gateway.store.store import Store
+from gateway.store.tails import Guess
 
 
 class Hold(Struct, frozen=True):
@@ -28,7 +29,7 @@ class Hold(Struct, frozen=True):
     balances: list[Scope]  # those that the charge will come off
 
 
-async def admit(store: Store, call: Call, *, alerts: bool) -> Hold:
+async def admit(store: Store, call: Call, guess: Guess | None, *, alerts: bool) -> Hold:
     request, tenant = call.turn.request, call.turn.caller.tenant
     budgets, rate_limits = budgets_for(call), rate_limits_for(call)
     settings, worst = call.turn.caller.settings, _worst_charge(call)
@@ -58,7 +59,7 @@ async def admit(store: Store, call: Call, *, alerts: bool) -> Hold:
         max_tags=settings.max_tags if call.payer.tags else 0,
     )
     try:
-        verdict = await store.spend.admit(tenant, admission, call.payer)
+        verdict = await store.spend.admit(tenant, admission, call.payer, guess)
     except (StoreUnavailable, asyncio.CancelledError):
         give_back(store, call)
         raise

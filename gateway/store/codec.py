@@ -11,10 +11,10 @@ from gateway.store.pieces import Pieces, set_apart
 
 Placed = tuple[int, SavedResponse]  # with the position at which its turn's records begin
 
-_JSON_FIELDS = (
+_JSON_FIELDS = {
     "metadata", "pinned", "cut", "side_cut", "summary", "summary_order", "summary_pause", "lasting",
     "last_turn", "quoted", "memories", "memory_pause",
-)  # fmt: skip
+}  # fmt: skip
 _WORTH_SHARING = 256  # bytes
 _records = msgspec.json.Decoder(list[Record])
 
@@ -30,13 +30,12 @@ def decode_records(blobs: list[bytes]) -> list[Record]:
 
 
 def decode_conversation(flat: list[bytes]) -> Conversation | None:
-    fields: dict[str, Any] = as_mapping(flat)
-    if not fields:
-        return None
-    for name in _JSON_FIELDS:
-        if name in fields:
-            fields[name] = msgspec.json.decode(fields[name])
-    return msgspec.convert(fields, Conversation, strict=False)
+    return conversation_in(as_mapping(flat)) if flat else None
+
+
+def conversation_in(texts: dict[str, str]) -> Conversation:
+    decoded = {name: msgspec.json.decode(texts[name]) for name in texts.keys() & _JSON_FIELDS}
+    return msgspec.convert(texts | decoded, Conversation, strict=False)
 
 
 def encode_fields(**fields: Any) -> list[str]:

@@ -1,6 +1,7 @@
 """The one write that records a provider call. It lands exactly once, now or from disk later."""
 
-import msgspec
+from collections.abc import Iterable
+from typing import TypedDict
 
 from gateway.core.messages import Record
 from gateway.store.codec import encode_record
@@ -9,10 +10,13 @@ from gateway.store.link import Link
 from gateway.store.pending import PendingCommits
 from gateway.store.spend import Budget, Payer, RateLimit
 from gateway.store.spool import Spool
+from gateway.store.tails import Tails
 from gateway.store.writes import TextWrite
 
 
-class Commit(msgspec.Struct, omit_defaults=True):
+class Commit(TypedDict):
+    """All of a commit but its `text`, which is a TextWrite."""
+
     call_id: str
     marker_ttl_s: int
     ledger_entries: int
@@ -21,18 +25,26 @@ class Commit(msgspec.Struct, omit_defaults=True):
     entry: list[str | int]
     rates: list[RateLimit]
     watched_budgets: list[Budget]
-    text: TextWrite | None = None  # stays last: set_aside.py cuts a torn file here
 
 
 class Commits:
-    def __init__(self, link: Link, leases: Leases, spool: Spool, land_within_s: float) -> None:
+    def __init__(
+        self, link: Link, leases: Leases, spool: Spool, tails: Tails, land_within_s: float
+    ) -> None:
         self._leases = leases
-        self.pending = PendingCommits(link, spool, land_within_s)
+        self.pending = PendingCommits(link, tails, spool, land_within_s)
 
-    async def write(self, tenant: str, commit: Commit, reply: bytes, records: list[Record]) -> str:
+    async def write(
+        self,
+        tenant: str,
+        commit: Commit,
+        text: TextWrite | None,
+        reply: bytes,
+        records: Iterable[Record],
+    ) -> str:
         """Returns what became of the text, or "pending" if the commit waits on disk."""
-        header, blobs = msgspec.json.encode(commit), [reply, *map(encode_record, records)]
-        result = await self.pending.land_or_keep(tenant, commit.call_id, header, blobs)
+        blobs = [reply, *map(encode_record, records)]
+        result = await self.pending.land_or_keep(tenant, commit, text, blobs)
         if result != "pending":
-            self._leases.acknowledge(tenant, commit.call_id)
+            self._leases.acknowledge(tenant, commit["call_id"])
         return result

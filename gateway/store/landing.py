@@ -5,7 +5,7 @@ yet, or a conversation that it cannot write into as planned, it changes nothing 
 conversation's state. The write is then prepared for that state, and sent again.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -29,6 +29,7 @@ from gateway.store.pages import (
 )
 from gateway.store.pieces import LARGE, Pieces, names_of
 from gateway.store.staging import Staging, claim_items, shortened
+from gateway.store.tails import Tails
 from gateway.store.writes import StagedWrite, TextWrite, TurnWrite
 
 Send = Callable[[TextWrite, list[bytes]], Awaitable[Any]]
@@ -38,20 +39,31 @@ _POSITIONAL = ("cut", "side_cut", "summary", "summarised", "summary_order", "las
 
 
 async def land_commit(
-    link: Link, tenant: str, header: bytes, blobs: list[bytes], *, is_late: bool
+    link: Link,
+    tails: Tails,
+    tenant: str,
+    spend: Mapping[str, Any],
+    text: TextWrite | None,
+    blobs: list[bytes],
+    *,
+    is_late: bool,
 ) -> str:
-    """`blobs` are the reply, then the whole records. Returns what became of the text."""
-    try:
-        commit = msgspec.json.decode(header, type=dict[str, msgspec.Raw])
-        text = msgspec.json.decode(commit.get("text", b"null"), type=TextWrite | None)
-    except msgspec.DecodeError as error:
-        raise GatewayError(500, f"A commit cannot be read: {error}", "store_error") from None
+    """`spend` is the rest of the commit, and `blobs` the reply, then the whole records.
+
+    Returns what became of the text. What it is given stays as it is, for the disk.
+    """
     reply, staging = blobs[0], None
 
     async def send(write: TextWrite | None, records: list[bytes]) -> Any:
-        sent = msgspec.json.encode({**commit, "text": write}) if write else header
-        return await link.run("commit", tenant, sent, int(is_late), reply, *records)
+        header = msgspec.json.encode({**spend, "text": write} if write else spend)
+        answer = await link.run("commit", tenant, header, int(is_late), reply, *records)
+        if answer[0] == b"unprepared":
+            return answer
+        if write and answer[1:]:
+            tails.note_commit(tenant, write.handle, answer[1], records)
+        return answer[0]
 
+    text = text and replace(text, turn=text.turn and replace(text.turn))
     if text and len(reply) > PAGE_BYTES:
         staging = Staging(link, tenant, is_paid=True)
         await staging.add_reply(text.stamp.encode() + reply)
@@ -84,7 +96,7 @@ class Landing:
             staging = Staging(
                 self._link, self._tenant, is_paid=self._is_paid, home=self._text.handle
             )
-            known = decode_conversation(answer[0]) or Conversation(id=self._turn.id)
+            known = decode_conversation(answer[1]) or Conversation(id=self._turn.id)
             try:
                 answer = await self._try(await self._prepare(known, staging))
             except ConversationChanged:

@@ -8,13 +8,20 @@ import asyncio
 import logging
 import time
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
 
 from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.store.keys import FORMAT_VERSION
 from gateway.store.landing import land_commit
 from gateway.store.link import Link
 from gateway.store.spool import Listing, Pending, Spool
+from gateway.store.tails import Tails
+from gateway.store.writes import TextWrite
 
 log = logging.getLogger("gateway")
 
@@ -24,8 +31,9 @@ _LONGEST_CATCH_UP_S = 5
 
 
 class PendingCommits:
-    def __init__(self, link: Link, spool: Spool, land_within_s: float) -> None:
+    def __init__(self, link: Link, tails: Tails, spool: Spool, land_within_s: float) -> None:
         self._link = link
+        self._land = partial(land_commit, link, tails)
         self._spool = spool
         self._land_within_s = land_within_s
         self._listing: Listing | None = None
@@ -36,22 +44,26 @@ class PendingCommits:
         self._steps: defaultdict[str, int] = defaultdict(int)  # files dealt with, by tenant
 
     async def land_or_keep(
-        self, tenant: str, call_id: str, header: bytes, blobs: list[bytes]
+        self, tenant: str, spend: Mapping[str, Any], text: TextWrite | None, blobs: list[bytes]
     ) -> str:
         """Returns what became of the text, or "pending" if the commit waits on disk."""
         try:
-            return await self._send(tenant, header, blobs, is_late=False)
+            return await self._land(tenant, spend, text, blobs, is_late=False)
         except StoreUnavailable:
-            await asyncio.to_thread(self._keep_on_disk, tenant, call_id, header, blobs)
+            await asyncio.to_thread(self._keep_on_disk, tenant, spend, text, blobs)
             return "pending"
         except asyncio.CancelledError:
-            self._keep_on_disk(tenant, call_id, header, blobs)
+            self._keep_on_disk(tenant, spend, text, blobs)
             raise
 
-    async def _send(self, tenant: str, header: bytes, blobs: list[bytes], *, is_late: bool) -> str:
-        return await land_commit(self._link, tenant, header, blobs, is_late=is_late)
-
-    def _keep_on_disk(self, tenant: str, call_id: str, header: bytes, blobs: list[bytes]) -> None:
+    def _keep_on_disk(
+        self, tenant: str, spend: Mapping[str, Any], text: TextWrite | None, blobs: list[bytes]
+    ) -> None:
+        # The text comes last: set_aside.py cuts a torn file there.
+        header, call_id = (
+            msgspec.json.encode({**spend, "text": text} if text else spend),
+            spend["call_id"],
+        )
         now, texts = time.time(), [blob.decode() for blob in blobs]
         until = now + self._land_within_s
         try:
@@ -128,7 +140,9 @@ class PendingCommits:
             return await asyncio.to_thread(spool.set_aside, name, reason)
         try:
             blobs = [blob.encode() for blob in pending.blobs]
-            await self._send(pending.tenant, pending.commit.encode(), blobs, is_late=True)
+            spend = msgspec.json.decode(pending.commit, type=dict[str, msgspec.Raw])
+            text = msgspec.json.decode(spend.pop("text", b"null"), type=TextWrite | None)
+            await self._land(pending.tenant, spend, text, blobs, is_late=True)
         except StoreUnavailable:
             raise
         except GatewayError:

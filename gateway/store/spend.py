@@ -8,6 +8,8 @@ import msgspec
 from gateway.core.errors import GatewayError
 from gateway.store.keys import USAGE_TENANTS
 from gateway.store.link import Link
+from gateway.store.pages import ConversationChanged
+from gateway.store.tails import Guess
 
 Scope = Literal["tenant", "user", "key"]
 
@@ -78,12 +80,20 @@ class Spend:
         self._listed: dict[str, int] = {}
         self._refusals: Counter[tuple[str, bytes]] = Counter()
 
-    async def admit(self, tenant: str, admission: Admission, payer: Payer) -> Verdict:
+    async def admit(
+        self, tenant: str, admission: Admission, payer: Payer, guess: Guess | None = None
+    ) -> Verdict:
+        """First confirms the turn's guess, if it has one, or raises ConversationChanged."""
         if tenant not in self._listed:
             await self.list_tenant(tenant)
-        encode = msgspec.json.encode
-        reply = await self._link.run("admit", tenant, encode(admission), encode(payer))
+        encode, guess = msgspec.json.encode, None if guess and guess.is_confirmed else guess
+        guessed = (guess.loading, guess.version, guess.conversation.indexed) if guess else ()
+        reply = await self._link.run("admit", tenant, encode(admission), encode(payer), *guessed)
         outcome, culprit, amount, levels, *scopes = reply
+        if guess:
+            guess.is_confirmed = outcome != b"stale"
+            if not guess.is_confirmed:
+                raise ConversationChanged
         if outcome == b"revoked":
             raise GatewayError(401, "The API key is not valid.", "invalid_api_key")
         balances = [scope.decode() for scope in scopes] if scopes else scopes

@@ -21,6 +21,7 @@ from gateway.store.risks import risks_of
 from gateway.store.set_aside import SetAside
 from gateway.store.spend import Spend
 from gateway.store.spool import Spool
+from gateway.store.tails import Tails
 from gateway.store.turns import Turns
 from gateway.store.vectors import Vectors
 
@@ -34,9 +35,10 @@ class Store:
         self.spool = Spool(Path(config.data_dir))
         self.set_aside = SetAside(link, self.spool, marker_ttl_s)
         self.leases = Leases(link, config.redis.lease_s)
-        self.turns = Turns(link)
+        self.tails = Tails()
+        self.turns = Turns(link, self.tails)
         self.spend = Spend(link)
-        self.commits = Commits(link, self.leases, self.spool, land_within_s)
+        self.commits = Commits(link, self.leases, self.spool, self.tails, land_within_s)
         self.conversations = Conversations(link, marker_ttl_s, self.set_aside)
         self.activity = Activity(link)
         self.responses = Responses(link, self.conversations)

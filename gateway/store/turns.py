@@ -6,10 +6,10 @@ import msgspec
 
 from gateway.core.conversation import Conversation
 from gateway.core.messages import Record
-from gateway.store.codec import decode_conversation, decode_records
 from gateway.store.keys import key
 from gateway.store.link import Link
 from gateway.store.pages import PAGE_BYTES, damaged
+from gateway.store.tails import Tails
 
 PAGE = 256
 
@@ -51,8 +51,8 @@ class Seen(msgspec.Struct, array_like=True):
 
 
 class Turns:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, link: Link, tails: Tails) -> None:
+        self._link, self._tails = link, tails
 
     async def load(self, tenant: str, loading: Loading) -> Loaded | EarlierAttempt:
         state, *reply = await self._link.run("load", tenant, msgspec.json.encode(loading))
@@ -60,7 +60,7 @@ class Turns:
             raise damaged()
         if state == b"earlier":
             return await self._earlier(key("attempt", tenant, loading.repeats), *reply)
-        conversation, tail = decode_conversation(reply[1]), decode_records(reply[2])
+        conversation, tail = self._tails.note_load(tenant, loading.handle, reply[1], reply[2])
         return Loaded(int(reply[0]), conversation, tail, state == b"claimed")
 
     async def _earlier(

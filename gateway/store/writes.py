@@ -19,7 +19,7 @@ class StagedWrite(msgspec.Struct):
     start: int  # where the records begin
 
 
-class TurnWrite(msgspec.Struct, kw_only=True):
+class TurnWrite(msgspec.Struct, kw_only=True, omit_defaults=True):
     """Afterwards the messages are the first `keep` stored ones, then the records."""
 
     id: str

@@ -4,6 +4,7 @@ from gateway.billing.admission import admit, give_back
 from gateway.billing.call import call_for, payer_for
 from gateway.core.errors import GatewayError
 from gateway.history.source import Source
+from gateway.store.tails import Guess
 from gateway.turn.answer import answer
 from gateway.turn.client import Client
 from gateway.turn.commit import Receipt, commit
@@ -17,7 +18,12 @@ from gateway.worker.services import Services
 
 
 async def call_model(
-    services: Services, source: Source, routes: list[Route], attempt: Attempt, client: Client
+    services: Services,
+    source: Source,
+    routes: list[Route],
+    attempt: Attempt,
+    client: Client,
+    guess: Guess | None = None,
 ) -> tuple[list[Result], Receipt | None]:
     store, config, turn = services.store, services.config, source.turn
     plan: Plan | None = plan_for(_ordered(routes, source) if len(routes) > 1 else routes)
@@ -27,7 +33,7 @@ async def call_model(
             prompt = await source.fit(plan.route, plan.overflow)
             payer = payer_for(turn, source.user, plan.route, services.today(), config.retention)
             call = call_for(turn, plan.route, prompt, len(results), payer, source.conversation_id)
-            hold = await admit(store, call, alerts=config.budget_webhook is not None)
+            hold = await admit(store, call, guess, alerts=config.budget_webhook is not None)
         except GatewayError as refusal:
             plan = after_refusal(plan, turn.caller.tenant, refusal, results)
             continue

@@ -91,10 +91,11 @@ async def _write(
                 r._replace(amount=used - r.amount) for r in hold.rate_limits if r.unit == "tokens"
             ],
             watched_budgets=hold.watched,
-            text=_text_write(change, attempt, call, charge) if change else None,
         )
-        records = list(change.records) if change else []
-        text = await store.commits.write(tenant, write, for_retries, records)
+        texts = _text_write(change, attempt, call, charge) if change else None
+        text = await store.commits.write(
+            tenant, write, texts, for_retries, change.records if change else ()
+        )
     finally:
         store.leases.of(tenant).holds.discard(call.id)
         # Also for a call that could be committed nowhere: this line is then its only record.

@@ -67,12 +67,16 @@ async def load(
                 break
             await asyncio.sleep(pause_s := min(0.25, pause_s * 1.5))
     except StoreUnavailable:
-        if named and not turn.request.is_retry:
-            services.unrecorded.note(tenant, named)
+        note_unrecorded(services, turn)
         raise
     if named:
         services.unrecorded.forget(tenant, named)
     return found
+
+
+def note_unrecorded(services: Services, turn: Turn) -> None:
+    if turn.request.conversation and not turn.request.is_retry:
+        services.unrecorded.note(turn.caller.tenant, turn.request.conversation)
 
 
 def settle_attempt(store: Store, tenant: str, attempt: Attempt) -> list[tuple[str, str]]:

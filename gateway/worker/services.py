@@ -97,6 +97,6 @@ class UnrecordedRefusals:
         self._until.pop((tenant, conversation), None)
 
     def covers(self, tenant: str, conversation: str) -> bool:
-        return any(
+        return bool(self._until) and any(
             self._until.get((tenant, id_), 0) > time.monotonic() for id_ in (conversation, "")
         )

@@ -4,19 +4,20 @@ import logging
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from redis import exceptions
 
 from gateway.core.errors import GatewayError, StoreUnavailable
 from gateway.store.keys import key
-from gateway.store.link.connection import Argument, Command
+from gateway.store.link.connection import Argument, Command, Joinable
 from gateway.store.scripts import script
 
 log = logging.getLogger("gateway")
 
 FAILURES = (exceptions.RedisError, OSError)
+_Runner = Callable[[str, str, tuple[Argument, ...]], Coroutine[Any, Any, Any]]
 
 
 class Cold(StoreUnavailable):
@@ -32,28 +33,28 @@ class Cold(StoreUnavailable):
 class Link(ABC):
     def __init__(self) -> None:
         # If there is an archive, it runs tenants' scripts, and supplies what is cold.
-        self.through_archive: Callable[[str, str, tuple[Argument, ...]], Awaitable[Any]] | None = (
-            None
-        )
+        self.through_archive: _Runner | None = None
         self.failures = 0  # lets others notice that Redis was away, and may have lost data
         self._failed_at = float("-inf")
 
     def is_up_for(self, seconds: float) -> bool:
         return time.monotonic() - self._failed_at > seconds
 
-    async def run(self, name: str, tenant: str, *arguments: Argument) -> Any:
+    def run(self, name: str, tenant: str, *arguments: Argument) -> Coroutine[Any, Any, Any]:
         """Run a script on a tenant's keys."""
         if self.through_archive:
-            return await self.through_archive(name, tenant, arguments)
-        return await self.run_at(name, key("data", tenant), *arguments)
+            return self.through_archive(name, tenant, arguments)
+        return self.run_at(name, key("data", tenant), *arguments)
 
     async def run_at(self, name: str, slot_key: str, *arguments: Argument) -> Any:
-        source, sha = script(name)
+        source, sha, is_joined = script(name)
+        command = Joinable if is_joined else tuple
+        rest = (1, slot_key, len(arguments), *arguments) if is_joined else (1, slot_key, *arguments)
         try:
             try:
-                return await self._send(name, slot_key, ("EVALSHA", sha, 1, slot_key, *arguments))
+                return await self._send(name, slot_key, command(("EVALSHA", sha, *rest)))
             except exceptions.NoScriptError:
-                return await self._send(name, slot_key, ("EVAL", source, 1, slot_key, *arguments))
+                return await self._send(name, slot_key, command(("EVAL", source, *rest)))
         except FAILURES as error:
             raise self._translated(error) from None
 
@@ -71,7 +72,7 @@ class Link(ABC):
         return
 
     @abstractmethod
-    async def _send(self, name: str, slot_key: str, command: Command) -> Any: ...
+    def _send(self, name: str, slot_key: str, command: Command) -> Awaitable[Any]: ...
 
     @abstractmethod
     async def close(self) -> None: ...

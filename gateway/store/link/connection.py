@@ -24,6 +24,12 @@ Address = tuple[str, int]
 _OLDEST_REDIS = 7  # scripts declare their flags in a first line that older servers cannot read
 
 
+class Joinable(tuple[Argument, ...]):
+    """A call of a script that takes several at once, as lua/shared/joined.lua describes."""
+
+    SHARED = 4  # EVALSHA, the script, 1 and its key
+
+
 class RedisTooOld(StoreUnavailable):
     def __init__(self, version: str) -> None:
         message = f"Redis {version} is too old: Turnkeep needs Redis {_OLDEST_REDIS}.0 or newer."
@@ -78,8 +84,8 @@ class Connection:
             await socket.connect()
             await self._check_version()
 
-    async def write(self, packed: list[bytes]) -> None:
-        await self._socket.send_packed_command(b"".join(packed), check_health=False)
+    async def write(self, packed: bytes) -> None:
+        await self._socket.send_packed_command(packed, check_health=False)
 
     async def drop(self) -> None:
         await self._socket.disconnect(nowait=True)

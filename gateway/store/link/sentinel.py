@@ -1,6 +1,7 @@
 """A link to whichever server Sentinel names as the master."""
 
 import logging
+from collections.abc import Awaitable
 from typing import Any
 
 from redis.asyncio import Sentinel, SentinelConnectionPool, SSLConnection
@@ -30,8 +31,8 @@ class SentinelLink(Link):
         pool = SentinelConnectionPool(self._name, self._sentinel, **(options | master | tls))  # type: ignore[no-untyped-call]
         self._server = Server(pool, timeout_s)
 
-    async def _send(self, name: str, slot_key: str, command: Command) -> Any:
-        return await self._server.send((name, slot_key), command)
+    def _send(self, name: str, slot_key: str, command: Command) -> Awaitable[Any]:
+        return self._server.send((name, slot_key), command)
 
     async def follow_failover(self) -> None:
         """A replaced master goes on taking writes that will be lost, until it is told."""

@@ -1,6 +1,7 @@
 """Carries commands to one Redis server, so that no command fails or holds up another.
 
 - What is waiting goes out as one batch on one connection, bounded by count and by bytes.
+- Within a batch, one tenant's calls of a script that allows it are joined into one command.
 - Large transfers have a lane of their own. A reply's size is not known beforehand, so a kind of
   command (one script of one tenant) stays in that lane for a while after a large reply.
 - When a lane's batches are all slow, it opens another connection for what waits.
@@ -11,17 +12,19 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 
 import hiredis
 from redis import exceptions
 from redis.asyncio import ConnectionPool
 
-from gateway.store.link.connection import Address, Command, Connection
+from gateway.store.link.connection import Address, Command, Connection, Joinable
 
 _BATCH_COMMANDS = 64  # few enough that Redis works on one batch while the gateway builds the next
+_JOINED_CALLS = 24  # a few milliseconds, for which other workers wait
 _LARGE_BYTES = 256 * 1024  # also the most that a batch of several commands holds
 _LARGE_READS = 4  # the same for a reply, in reads of the socket
 _LARGE_FOR_S = 10
@@ -30,10 +33,13 @@ _SLOWEST_BYTES_PER_S = 5_000_000  # Redis says nothing while it takes a command 
 _TICK_S = 0.01
 _LONGEST_TICK_S = 0.25  # a worker that was itself stalled must not blame Redis for that time
 
+_pack = cast(Callable[[Command], bytes], hiredis.pack_command)
+
 
 @dataclass(slots=True)
 class _Queued:
     kind: Hashable
+    command: Command
     packed: bytes
     reply: asyncio.Future[Any]
     since: float
@@ -41,6 +47,34 @@ class _Queued:
     def fail(self, error: Exception) -> None:
         if not self.reply.done():
             self.reply.set_exception(error)
+
+    def answer(self, reply: Any) -> None:
+        if isinstance(reply, Exception):
+            self.fail(reply)
+        elif not self.reply.done():
+            self.reply.set_result(reply)
+
+
+def _in_groups(batch: list[_Queued]) -> list[list[_Queued]]:
+    """Each group goes as one command."""
+    groups, filling = list[list[_Queued]](), dict[Command, list[_Queued]]()
+    for queued in batch:
+        if not isinstance(queued.command, Joinable):
+            groups.append([queued])
+            continue
+        group = filling.get(shared := queued.command[: Joinable.SHARED])
+        if group is None or len(group) == _JOINED_CALLS:
+            groups.append(group := [])
+            filling[shared] = group
+        group.append(queued)
+    return groups
+
+
+def _packed(group: list[_Queued]) -> bytes:
+    if len(group) == 1:
+        return group[0].packed
+    more = chain.from_iterable(queued.command[Joinable.SHARED :] for queued in group[1:])
+    return _pack((*group[0].command, *more))
 
 
 class _Carrier:
@@ -90,15 +124,12 @@ class Server:
 
     def send(self, kind: Hashable, command: Command) -> asyncio.Future[Any]:
         # Packed here, so that an argument which cannot be encoded fails no one else's command.
-        packed: bytes = hiredis.pack_command(command)  # type: ignore[arg-type]
-        is_large = len(packed) > _LARGE_BYTES or kind in self._large_until
-        lane, loop = self._large if is_large else self._small, asyncio.get_running_loop()
-        lane.waiting.append(queued := _Queued(kind, packed, loop.create_future(), self.clock))
-        if not lane.running:
-            self._start_carrier(lane)
+        packed = _pack(command)
+        loop = asyncio.get_running_loop()
+        self._queue(kind, command, packed, reply := loop.create_future())
         if self._timer is None:
             self._timer = loop.call_later(_TICK_S, self._tick, time.monotonic())
-        return queued.reply
+        return reply
 
     def reconnect(self, unless_at: Address | None = None) -> bool:
         """Between batches, so that none loses its replies. Returns whether any connection must."""
@@ -114,6 +145,15 @@ class Server:
         while self._timer:  # until every command has its reply or its timeout
             await asyncio.sleep(_TICK_S)
         await asyncio.gather(*(carrier.connection.close() for carrier in self._carriers()))
+
+    def _queue(
+        self, kind: Hashable, command: Command, packed: bytes, reply: asyncio.Future[Any]
+    ) -> None:
+        is_large = len(packed) > _LARGE_BYTES or kind in self._large_until
+        lane = self._large if is_large else self._small
+        lane.waiting.append(_Queued(kind, command, packed, reply, self.clock))
+        if not lane.running:
+            self._start_carrier(lane)
 
     def _carriers(self) -> list[_Carrier]:
         return self._small.carriers + self._large.carriers
@@ -148,25 +188,29 @@ class Server:
         connection = carrier.connection
         await connection.open()
         # Its caller has been told that it failed, so it must not run now.
-        if not (batch := [queued for queued in carrier.batch if not queued.reply.done()]):
+        if not (groups := _in_groups([each for each in carrier.batch if not each.reply.done()])):
             return
-        packed = [queued.packed for queued in batch]
-        carrier.sending_s = sum(map(len, packed)) / _SLOWEST_BYTES_PER_S
+        packed = b"".join(map(_packed, groups))
+        carrier.sending_s = len(packed) / _SLOWEST_BYTES_PER_S
         await connection.write(packed)
-        for queued in batch:
-            carrier.reads = 0
+        unanswered: list[_Queued] = []
+        for group in groups:
+            carrier.reads, first = 0, group[0]
             try:
                 reply = await connection.read()
+                replies = reply if isinstance(first.command, Joinable) else [reply]
             except exceptions.ResponseError as error:
                 if isinstance(error, exceptions.ReadOnlyError):
                     self.reconnect()  # a demoted master's address may by now lead to the new one
-                queued.fail(error)
-            else:
-                if not queued.reply.done():
-                    queued.reply.set_result(reply)
+                replies = [error] * len(group)
+            for queued, reply in zip(group, replies, strict=False):
+                queued.answer(reply)
+            unanswered += group[len(replies) :]
             if carrier.reads > _LARGE_READS:
-                self._large_until.pop(queued.kind, None)  # so that the oldest stays first
-                self._large_until[queued.kind] = time.monotonic() + _LARGE_FOR_S
+                self._large_until.pop(first.kind, None)  # so that the oldest stays first
+                self._large_until[first.kind] = time.monotonic() + _LARGE_FOR_S
+        for queued in unanswered:  # last, so that they hold up nobody else's
+            self._queue(queued.kind, queued.command, queued.packed, queued.reply)
 
     def _tick(self, last_tick: float) -> None:
         now = time.monotonic()

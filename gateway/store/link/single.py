@@ -1,5 +1,6 @@
 """A link to one server, at an address that stays the same."""
 
+from collections.abc import Awaitable
 from typing import Any
 
 from redis.asyncio import ConnectionPool
@@ -15,8 +16,8 @@ class SingleLink(Link):
         pool = ConnectionPool.from_url(url, **connection_options(timeout_s))
         self._server = Server(pool, timeout_s)
 
-    async def _send(self, name: str, slot_key: str, command: Command) -> Any:
-        return await self._server.send((name, slot_key), command)
+    def _send(self, name: str, slot_key: str, command: Command) -> Awaitable[Any]:
+        return self._server.send((name, slot_key), command)
 
     async def close(self) -> None:
         await self._server.close()

@@ -6,6 +6,6 @@
 --include pages
 --include append
 local text = cjson.decode(ARGV[1])
-local plan = plan_append(text, 2, false)
+local plan = plan_append(text, {unpack(ARGV, 2)}, false)
 if not plan then return unprepared(text) end
 return plan.refusal or append(text, plan)

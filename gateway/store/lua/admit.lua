@@ -1,122 +1,145 @@
 #!lua
 -- Checks budgets, balances and rates, then holds the call's worst case. A refusal takes nothing.
--- ARGV[1]: an Admission (store/spend.py) as JSON. ARGV[2]: its payer as JSON. Returns a Verdict.
+-- A call is an Admission (store/spend.py) as JSON and its payer as JSON, and is answered with a
+-- Verdict. If its turn has not loaded, a Loading follows, with the state that it has guessed.
+--include joined
 --include jobs
 --include counters
 --include holds
 --include budgets
-local a, payer = cjson.decode(ARGV[1]), cjson.decode(ARGV[2])
-local revoked = key('erased', 'key', payer.key)
--- Why each was last refused, as "<period or unit> <limit> <nano-dollars needed>", until admitted.
-local blocked = {
-  tenant = key('blocked', 'tenant', ''),
-  key = key('blocked', 'key', payer.key),
-  user = key('blocked', 'user', payer.user == '' and '' or redis.sha1hex(payer.user)),
-}
--- One look tells most calls that none of these concerns them.
-local is_special =
-  call('EXISTS', revoked, key('balances'), blocked.tenant, blocked.key, blocked.user) > 0
--- Other workers may still have a revoked key, or a deleted tenant's, in their cache.
-if is_special and call('EXISTS', revoked) == 1 then return {'revoked', 0, 0, {}} end
+--include conversations
+--include begin
 
-local scopes = {}
-if is_special or a.prepaid or a.prepaid_users then
-  local found = call('HMGET', key('balances'), 'tenant', held_field(payer, 'user'))
-  if found[1] or a.prepaid then scopes[1] = 'tenant' end
-  if a.prepaid then table.insert(a.budgets, {'tenant', 'balance', tonumber(found[1] or 0)}) end
-  if found[2] or (a.prepaid_users and payer.user ~= '') then
-    table.insert(scopes, 'user')
-    table.insert(a.budgets, {'user', 'balance', tonumber(found[2] or 0)})
-  end
-  if a.unpriced and #a.budgets > 0 then return {'unpriced', 0, 0, {}} end
+-- Does what load.lua would have done, if that would have read just what the worker has kept.
+local function confirm(q, version, indexed)
+  local stored = read_fields(q.handle, 'version', 'indexed', 'length', 'cold', 'created_us', 'user_handle')
+  if stored.version ~= version or (stored.indexed or '0') ~= indexed or stored.cold
+    or call('LLEN', key('messages', q.handle)) ~= tonumber(stored.length)
+    or (q.repeats ~= '' and call('EXISTS', key('attempt', q.repeats)) == 1)
+    or (q.claim_at == tonumber(stored.length) and not claim(q)) then return false end
+  begin_attempt(q, stored)
+  return true
 end
 
-local known_tags, tag_set = {}, payer.tags and key('tags', payer.month)
-if tag_set then
-  local room = (a.max_tags or 0) - call('SCARD', tag_set)
-  for index, is_known in ipairs(call('SMISMEMBER', tag_set, unpack(payer.tags))) do
-    if is_known == 1 then table.insert(known_tags, payer.tags[index]) else room = room - 1 end
-    if is_known == 0 and room < 0 then return {'tags', index, 0, {}} end
-  end
-end
+local function admit(admission, payer_text, loading, ...)
+  if loading and not confirm(cjson.decode(loading), ...) then return {'stale', 0, 0, {}} end
+  local a, payer = cjson.decode(admission), cjson.decode(payer_text)
+  local revoked = key('erased', 'key', payer.key)
+  -- Why each was last refused, as "<period or unit> <limit> <nano-dollars needed>", until admitted.
+  local blocked = {
+    tenant = key('blocked', 'tenant', ''),
+    key = key('blocked', 'key', payer.key),
+    user = key('blocked', 'user', payer.user == '' and '' or redis.sha1hex(payer.user)),
+  }
+  -- One look tells most calls that none of these concerns them.
+  local is_special =
+    call('EXISTS', revoked, key('balances'), blocked.tenant, blocked.key, blocked.user) > 0
+  -- Other workers may still have a revoked key, or a deleted tenant's, in their cache.
+  if is_special and call('EXISTS', revoked) == 1 then return {'revoked', 0, 0, {}} end
 
-local function refuse(outcome, culprit, amount, levels, scope, why, for_s)
-  if not a.uncounted then
-    payer.tags = known_tags[1] and known_tags
-    book(payer, {'refused_requests', 1})
-    if scope then call('SET', blocked[scope], why, 'EX', for_s) end
-    if scope and scope ~= 'tenant' then call('SET', key('blocked', 'others', ''), '', 'EX', 300) end
-  end
-  return {outcome, culprit, amount, levels, unpack(scopes)}
-end
-
-local function price(tokens)
-  return a.prompt_nano + math.ceil(tokens * a.nano_per_token)
-end
-
-local function affordable(nano)
-  if nano >= price(a.allowance) then return a.allowance end
-  return nano < a.prompt_nano and -1 or math.floor((nano - a.prompt_nano) / a.nano_per_token)
-end
-
-local allowance, held_up, is_free = a.allowance, nil, price(a.allowance) == 0
-for index, budget in ipairs(is_free and {} or a.budgets) do
-  local used = spent(payer, budget)
-  local payable = affordable(budget[3] - used)
-  if payable < a.least_allowance then
-    -- Spend stops just short of a limit, so this refusal is what reaching it looks like.
-    if a.alerts and budget[2] == 'balance' then
-      local account = held_field(payer, budget[1])
-      -- One oversized request must not use up the warning while there is plenty left.
-      local balance, low, warned = unpack(
-        call('HMGET', key('balances'), account, 'low:' .. account, 'warned:low:' .. account))
-      if balance and (warned or budget[3] <= tonumber(low or 0)) then
-        warn_of_credit('exhausted', account, budget[3])
-      end
-    elseif a.alerts and budget[1] == 'tenant' and used >= 0.8 * budget[3] then
-      alert(budget, 100, used)
+  local scopes = {}
+  if is_special or a.prepaid or a.prepaid_users then
+    local found = call('HMGET', key('balances'), 'tenant', held_field(payer, 'user'))
+    if found[1] or a.prepaid then scopes[1] = 'tenant' end
+    if a.prepaid then table.insert(a.budgets, {'tenant', 'balance', tonumber(found[1] or 0)}) end
+    if found[2] or (a.prepaid_users and payer.user ~= '') then
+      table.insert(scopes, 'user')
+      table.insert(a.budgets, {'user', 'balance', tonumber(found[2] or 0)})
     end
-    local why = table.concat({budget[2], whole(budget[3]), whole(price(a.least_allowance))}, ' ')
-    return refuse('spent', index, payable, {}, budget[1], why, 35 * 86400)
+    if a.unpriced and #a.budgets > 0 then return {'unpriced', 0, 0, {}} end
   end
-  local held = tonumber(call('HGET', key('held'), held_field(payer, budget[1])) or 0)
-  local free = affordable(budget[3] - used - held)
-  -- Others' holds may shorten a reply, but not to a stump: better that the client waits.
-  if free < math.max(a.least_allowance, math.min(payable, 1024)) then held_up = index end
-  allowance = math.min(allowance, free)
-end
-if held_up then return refuse('held', held_up, 0, {}) end
 
-local levels, limited, wait_ms = {}, nil, 0
-for index, rate in ipairs(a.rates) do
-  levels[index] = rate_used(rate)
-  local wait = (levels[index] + rate[3] - rate[2]) * 60000 / rate[2]
-  if rate[3] > 0 and wait > wait_ms then limited, wait_ms = index, wait end
-end
-for index, rate in ipairs(a.rates) do
-  if not limited then
-    levels[index] = levels[index] + rate[3]
-    set_rate_used(rate, levels[index])
+  local known_tags, tag_set = {}, payer.tags and key('tags', payer.month)
+  if tag_set then
+    local room = (a.max_tags or 0) - call('SCARD', tag_set)
+    for index, is_known in ipairs(call('SMISMEMBER', tag_set, unpack(payer.tags))) do
+      if is_known == 1 then table.insert(known_tags, payer.tags[index]) else room = room - 1 end
+      if is_known == 0 and room < 0 then return {'tags', index, 0, {}} end
+    end
   end
-  levels[index] = math.ceil(levels[index])
-end
-if limited then
-  local rate = a.rates[limited]
-  local why = rate[5] .. ' ' .. whole(rate[2]) .. ' 0'
-  return refuse('limited', limited, math.ceil(wait_ms), levels, rate[4], why, 60)
+
+  local function refuse(outcome, culprit, amount, levels, scope, why, for_s)
+    if not a.uncounted then
+      payer.tags = known_tags[1] and known_tags
+      book(payer, {'refused_requests', 1})
+      if scope then call('SET', blocked[scope], why, 'EX', for_s) end
+      if scope and scope ~= 'tenant' then call('SET', key('blocked', 'others', ''), '', 'EX', 300) end
+    end
+    return {outcome, culprit, amount, levels, unpack(scopes)}
+  end
+
+  local function price(tokens)
+    return a.prompt_nano + math.ceil(tokens * a.nano_per_token)
+  end
+
+  local function affordable(nano)
+    if nano >= price(a.allowance) then return a.allowance end
+    return nano < a.prompt_nano and -1 or math.floor((nano - a.prompt_nano) / a.nano_per_token)
+  end
+
+  local allowance, held_up, is_free = a.allowance, nil, price(a.allowance) == 0
+  for index, budget in ipairs(is_free and {} or a.budgets) do
+    local used = spent(payer, budget)
+    local payable = affordable(budget[3] - used)
+    if payable < a.least_allowance then
+      -- Spend stops just short of a limit, so this refusal is what reaching it looks like.
+      if a.alerts and budget[2] == 'balance' then
+        local account = held_field(payer, budget[1])
+        -- One oversized request must not use up the warning while there is plenty left.
+        local balance, low, warned = unpack(
+          call('HMGET', key('balances'), account, 'low:' .. account, 'warned:low:' .. account))
+        if balance and (warned or budget[3] <= tonumber(low or 0)) then
+          warn_of_credit('exhausted', account, budget[3])
+        end
+      elseif a.alerts and budget[1] == 'tenant' and used >= 0.8 * budget[3] then
+        alert(budget, 100, used)
+      end
+      local why = table.concat({budget[2], whole(budget[3]), whole(price(a.least_allowance))}, ' ')
+      return refuse('spent', index, payable, {}, budget[1], why, 35 * 86400)
+    end
+    local held = held_by(payer, budget[1])
+    local free = affordable(budget[3] - used - held)
+    -- Others' holds may shorten a reply, but not to a stump: better that the client waits.
+    if free < math.max(a.least_allowance, math.min(payable, 1024)) then held_up = index end
+    allowance = math.min(allowance, free)
+  end
+  if held_up then return refuse('held', held_up, 0, {}) end
+
+  local levels, limited, wait_ms = {}, nil, 0
+  for index, rate in ipairs(a.rates) do
+    levels[index] = rate_used(rate)
+    local wait = (levels[index] + rate[3] - rate[2]) * 60000 / rate[2]
+    if rate[3] > 0 and wait > wait_ms then limited, wait_ms = index, wait end
+  end
+  for index, rate in ipairs(a.rates) do
+    if not limited then
+      levels[index] = levels[index] + rate[3]
+      set_rate_used(rate, levels[index])
+    end
+    levels[index] = math.ceil(levels[index])
+  end
+  if limited then
+    local rate = a.rates[limited]
+    local why = rate[5] .. ' ' .. whole(rate[2]) .. ' 0'
+    return refuse('limited', limited, math.ceil(wait_ms), levels, rate[4], why, 60)
+  end
+
+  -- A free call, or the gateway's own, passes limits that would still refuse the next one.
+  if is_special and not a.uncounted and not (is_free and #a.budgets > 0) then
+    call('DEL', blocked.tenant, blocked.key, blocked.user)
+  end
+  if tag_set and #known_tags < #payer.tags then
+    call('SADD', tag_set, unpack(payer.tags))
+    call('EXPIRE', tag_set, 35 * 86400, 'NX')
+  end
+  local nano = whole(price(allowance))
+  if call('HSETNX', key('holds'), a.call_id, nano .. ' ' .. payer_text) == 1 then
+    add_held(payer, tonumber(nano))
+    call('ZADD', key('hold_leases'), now_ms + a.lease_ms, a.call_id)
+  end
+  return {'admitted', 0, allowance, levels, unpack(scopes)}
 end
 
--- A free call, or the gateway's own, passes limits that would still refuse the next one.
-if is_special and not a.uncounted and not (is_free and #a.budgets > 0) then
-  call('DEL', blocked.tenant, blocked.key, blocked.user)
-end
-if tag_set and #known_tags < #payer.tags then
-  call('SADD', tag_set, unpack(payer.tags))
-  call('EXPIRE', tag_set, 35 * 86400, 'NX')
-end
-local nano = whole(price(allowance))
-if call('HSETNX', key('holds'), a.call_id, nano .. ' ' .. ARGV[2]) == 1 then
-  add_held(payer, nano)
-  call('ZADD', key('hold_leases'), now_ms + a.lease_ms, a.call_id)
-end
-return {'admitted', 0, allowance, levels, unpack(scopes)}
+local verdicts = each_call(admit)
+write_held()
+return verdicts

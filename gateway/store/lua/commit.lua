@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
--- Records one provider call, once. It runs on a full Redis too, since the call is already paid for.
--- ARGV[1]: a Commit (store/commits.py) as JSON. ARGV[2]: '1' if it waited on disk.
--- ARGV[3]: the reply, for retries. ARGV[4..]: the records.
--- Returns what became of the text. If that has to be prepared first, nothing is written.
+-- Records provider calls, each once. It runs on a full Redis too, since they are already paid for.
+-- A call is a Commit (store/commits.py) as JSON, '1' if it waited on disk, the reply for retries,
+-- then the records. Its answer is what became of the text, with the conversation's fields if the
+-- records were stored as sent. If the text has to be prepared first, nothing is written.
+--include joined
 --include jobs
 --include counters
 --include holds
@@ -12,29 +13,12 @@
 --include conversations
 --include pages
 --include append
-local c = cjson.decode(ARGV[1])
-local marker = key('committed', c.call_id)
-if call('EXISTS', marker) == 1 then return 'repeated' end
-local text = c.text
-local plan = text and text.turn and plan_append(text, 4, ARGV[2] == '1')
-if text and text.turn and not plan then return unprepared(text) end
-if text and not plan then need(text.handle, 'fields') end
-call('SET', marker, '', 'EX', c.marker_ttl_s)
 
-settle(c.call_id)
-book(c.payer, c.counts)
-for _, rate in ipairs(c.rates) do set_rate_used(rate, math.max(0, rate_used(rate) + rate[3])) end
-for _, budget in ipairs(c.watched_budgets) do
-  local used = spent(c.payer, budget)
-  if used >= 0.8 * budget[3] then alert(budget, 80, used) end
-  if used >= budget[3] then alert(budget, 100, used) end
-end
-if c.payer.draw then draw(c.payer) end
-
-local result = 'none'
-if text then
+local function write_text(text, plan)
   local conversation = key('conversation', text.handle)
-  local is_same = call('HGET', conversation, 'created_us') == text.created_us
+  local created_us = plan and plan.stored and plan.stored.created_us
+    or call('HGET', conversation, 'created_us')
+  local result, is_same = 'none', created_us == text.created_us
   if plan then
     result = plan.refusal or 'stored'
     if not plan.refusal then is_same = append(text, plan) end
@@ -61,14 +45,18 @@ if text then
     end
     if not plan or plan.refusal then changed(text.handle) end
   end
+  return result
+end
 
+-- What the client's next request may look for.
+local function leave_traces(text, result, reply)
   local replayable = result ~= 'erased' and result ~= 'deleted' and result ~= 'rebound'
   for attempt, ttl_ms in pairs(text.attempts) do
     local name, is_keyed = key('attempt', attempt), attempt ~= text.handle
     if is_running(attempt, text.mark) or (is_keyed and call('EXISTS', name) == 0) then
       if ttl_ms > 0 and replayable then
         if not text.staged_reply then
-          call('SET', name, text.mark .. ARGV[3], 'PX', whole(ttl_ms))
+          call('SET', name, text.mark .. reply, 'PX', whole(ttl_ms))
         elseif call('COPY', key('attempt', text.staged_reply), name, 'REPLACE') == 1 then
           call('PEXPIRE', name, whole(ttl_ms))
         end
@@ -86,7 +74,42 @@ if text then
   end
 end
 
-call('XADD', key('ledger'), '*', 'text', result, unpack(c.entry))
+local watched, ledger_entries = {}
+
+local function commit(header, late, reply, ...)
+  local c = cjson.decode(header)
+  local marker = key('committed', c.call_id)
+  if call('EXISTS', marker) == 1 then return {'repeated'} end
+  local text = c.text
+  local plan = text and text.turn and plan_append(text, {...}, late == '1')
+  if text and text.turn and not plan then return unprepared(text) end
+  if text and not plan then need(text.handle, 'fields') end
+  call('SET', marker, '', 'EX', c.marker_ttl_s)
+
+  settle(c.call_id, c.payer)
+  tally(c.payer, c.counts)
+  for _, rate in ipairs(c.rates) do set_rate_used(rate, math.max(0, rate_used(rate) + rate[3])) end
+  for _, budget in ipairs(c.watched_budgets) do watched[budget[2] .. ' ' .. budget[3]] = budget end
+  if c.payer.draw then draw(c.payer) end
+
+  local result = text and write_text(text, plan) or 'none'
+  if text then leave_traces(text, result, reply) end
+  call('XADD', key('ledger'), '*', 'text', result, unpack(c.entry))
+  ledger_entries = c.ledger_entries
+  local is_as_sent = plan and plan.landed == 0 and not (text.turn.staged or is_cold[text.handle])
+  return {result, is_as_sent and all_fields(text.handle) or nil}
+end
+
+local answers = each_call(commit)
+write_held()
+write_tallies()
+for _, budget in pairs(watched) do  -- the tenant's own
+  local used = spent({}, budget)
+  if used >= 0.8 * budget[3] then alert(budget, 80, used) end
+  if used >= budget[3] then alert(budget, 100, used) end
+end
 -- With an archive the sweep trims it, since it knows what SQL has.
-if not HAS_ARCHIVE then call('XTRIM', key('ledger'), 'MAXLEN', '~', whole(c.ledger_entries)) end
-return result
+if ledger_entries and not HAS_ARCHIVE then
+  call('XTRIM', key('ledger'), 'MAXLEN', '~', whole(ledger_entries))
+end
+return answers

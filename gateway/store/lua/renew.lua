@@ -14,7 +14,10 @@ for _, attempt in ipairs(beat.attempts) do
   end
 end
 for _, call_id in ipairs(beat.void_holds) do settle(call_id) end
+write_held()
 for _, attempt in ipairs(beat.void_attempts) do
   if is_running(attempt[1], attempt[2]) then call('DEL', key('attempt', attempt[1])) end
 end
-for _, call_id in ipairs(beat.acknowledged) do call('DEL', key('committed', call_id)) end
+local markers = {}
+for i, call_id in ipairs(beat.acknowledged) do markers[i] = key('committed', call_id) end
+for from = 1, #markers, 1000 do call('DEL', unpack(markers, from, math.min(from + 999, #markers))) end

@@ -19,6 +19,7 @@ for _, call_id in ipairs(expired) do
     'outcome', 'lost', 'cost_nano_usd', 0, 'charge_nano_usd', 0, 'lost_nano_usd', nano,
     unpack(payer.tags and {'tags', table.concat(payer.tags, ',')} or {}))
 end
+write_held()
 
 local ended = call('ZRANGE', key('expiring'), 0, now_ms - 1000, 'BYSCORE', 'LIMIT', 0, BATCH)
 for _, entry in ipairs(ended) do

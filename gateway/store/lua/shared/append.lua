@@ -35,13 +35,16 @@ local function landed_since_load(c, records)
   return landed, compared > 0 and (turn.anchored or not is_reply(record))
 end
 
+local DEFAULTS = {__index = {TURN_DEFAULTS}}  -- store/scripts.py fills them in
+
 -- Returns nothing if the turn has to be prepared first.
-local function plan_append(c, first, late)
-  local turn = c.turn
+local function plan_append(c, sent, late)
+  local turn = setmetatable(c.turn, DEFAULTS)
   if erased_since_load(c) then return {refusal = 'erased'} end
-  need(c.handle, 'fields')
   local stored = read_fields(c.handle, 'created_us', 'user', 'user_handle', 'status', 'rewinds',
-    'edits', 'length', 'head', 'indexed', 'widest', 'replaced')
+    'edits', 'length', 'head', 'indexed', 'widest', 'replaced', 'cold', 'life', 'version')
+  is_cold[c.handle] = stored.cold ~= nil
+  need(c.handle, 'fields')
   local length, rewinds = tonumber(stored.length or 0), tonumber(stored.rewinds or 0)
   local edits, rewinding = tonumber(stored.edits or 0), turn.keep < turn.length
 
@@ -61,9 +64,9 @@ local function plan_append(c, first, late)
   end
   if turn.refusal ~= '' then return {refusal = turn.refusal} end
 
-  local last = #ARGV - turn.retired
-  local plan = {stored = stored, landed = 0, notes = {}, records = {unpack(ARGV, first, last)},
-    displaced = {unpack(ARGV, last + 1)}}
+  local last = #sent - turn.retired
+  local plan = {stored = stored, landed = 0, notes = {}, records = {unpack(sent, 1, last)},
+    displaced = {unpack(sent, last + 1)}}
   if turn.staged then
     local staged = turn.staged
     if staged.basis ~= (stored.created_us or 0) .. ' ' .. length .. ' ' .. edits
@@ -91,7 +94,7 @@ local function plan_append(c, first, late)
 end
 
 local function unprepared(c)
-  return {call('HGETALL', key('conversation', c.handle))}
+  return {'unprepared', call('HGETALL', key('conversation', c.handle))}
 end
 
 -- Takes the messages from `keep` on out of the conversation.
@@ -130,8 +133,8 @@ local function push_records(handle, plan, turn)
   for i = 1, landed do turn.tokens = turn.tokens - turn.asked_tokens[i] end
   for i = landed + 1, #records do head = redis.sha1hex(head .. digest(records[i])) end
   push_all(key('messages', handle), records, landed + 1, #records)
-  call('HSET', key('conversation', handle), 'length', start + #records, 'head', head)
-  call('HINCRBY', key('conversation', handle), 'stored_tokens', turn.tokens)
+  plan.stored.length, plan.stored.head = start + #records, head
+  call('HINCRBY', key('conversation', handle), 'stored_tokens', whole(turn.tokens))
   for item, offset in pairs(turn.item_ids) do
     call('HSET', key('item_ids', handle), item, (offset < landed and turn.keep or start) + offset)
     call('SET', key('item', item), handle, 'PX', whole(turn.item_ttl_ms))
@@ -168,12 +171,12 @@ local function append(c, plan)
   table.insert(plan.notes, 'from messages ' .. stored.length)
   if staged then
     table.insert(plan.notes, 'scan item_ids 0')
-    call('HSET', conversation, 'length', staged.length, 'head', staged.head,
-      'stored_tokens', staged.tokens)
+    call('HSET', conversation, 'stored_tokens', staged.tokens)
+    stored.length, stored.head = staged.length, staged.head
   end
   local start = (staged and staged.start or push_records(handle, plan, turn)) + turn.carried
-  call('HSET', conversation, 'kind', turn.kind, unpack(turn.fields))
-  mark_updated(handle, place, stored.status)
+  mark_updated(handle, place, stored.status,
+    'length', whole(stored.length), 'head', stored.head, 'kind', turn.kind, unpack(turn.fields))
   if stored.widest and (is_new or turn.widest > tonumber(stored.widest)) then
     call('HSET', conversation, 'widest', turn.widest)
   end
@@ -193,6 +196,6 @@ local function append(c, plan)
   end
   for _, job in ipairs(turn.jobs) do enqueue(job) end
   set_lifetime(handle, place, stored.user_handle, turn.ttl_ms)
-  changed(handle, plan.notes)
+  changed(handle, plan.notes, stored)
   return start
 end

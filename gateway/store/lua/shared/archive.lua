@@ -7,8 +7,11 @@ local HAS_ARCHIVE = KEYS[1] == key('archive')
 local HASHES = {'responses', 'item_ids', 'media'}
 
 -- Also while this gateway's archive is off, or SQL would keep what has been erased meanwhile.
+local archived = HAS_ARCHIVE or nil
+
 local function is_archived()
-  return HAS_ARCHIVE or call('EXISTS', key('archive')) == 1
+  if archived == nil then archived = call('EXISTS', key('archive')) == 1 end
+  return archived
 end
 
 local is_cold = {}
@@ -55,13 +58,14 @@ local function everything_of(handle)
 end
 
 -- After a write. Besides its fields, each of `notes` is to be copied: `from <list> <position>`,
--- `one <part> <position or field>`, or `scan <hash> <cursor>`.
-local function changed(handle, notes)
-  if not is_archived() then return end
+-- `one <part> <position or field>`, or `scan <hash> <cursor>`. `stored` are its fields, if at hand.
+local function changed(handle, notes, stored)
   local conversation = key('conversation', handle)
-  local created_us, life, version = unpack(call('HMGET', conversation, 'created_us', 'life', 'version'))
-  if not created_us then return end
-  version = whole(math.max(now_us, (version or 0) + 1))
+  stored = stored or read_fields(handle, 'created_us', 'life', 'version')
+  if not stored.created_us then return end
+  local life, version = stored.life, whole(math.max(now_us, (stored.version or 0) + 1))
+  -- With no archive too, since it tells a worker whether the tail that it has kept is current.
+  if not is_archived() then return call('HSET', conversation, 'version', version) end
   call('HSET', conversation, 'life', life or version, 'version', version)
   if not life then
     notes = {'from messages 0'}

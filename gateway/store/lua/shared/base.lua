@@ -5,6 +5,7 @@ local TENANT = string.match(KEYS[1], '{(.-)}')
 local clock = call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]
 local now_ms = math.floor(now_us / 1000)
+local pages_handled = 0  -- in fractions
 
 local function key(name, ...)
   return string.format(NAMES[name], TENANT, ...)
@@ -12,6 +13,15 @@ end
 
 local function whole(number)
   return string.format('%d', number)
+end
+
+local function read_fields(handle, ...)
+  local names, fields = {...}, {}
+  local values = call('HMGET', key('conversation', handle), ...)
+  for i = 1, #names do
+    if values[i] then fields[names[i]] = values[i] end
+  end
+  return fields
 end
 
 -- unpack() has a small stack.

@@ -1,12 +1,19 @@
 -- A budget is {scope, period, limit in nano-dollars}. A balance is one with nothing spent.
+-- No script books money after it has asked.
+local spent_in = {}
+
 local function spent(payer, budget)
   local scope, period = budget[1], budget[2]
   if period == 'balance' then return 0 end
   local hash, row = key('counters', period), ''
   if scope ~= 'tenant' then hash, row = key('breakdown', period, scope), ':' .. payer[scope] end
-  local sums = call('HMGET', hash,
-    'cost_nano_usd' .. row, 'margin_nano_usd' .. row, 'lost_nano_usd' .. row)
-  return tonumber(sums[1] or 0) + tonumber(sums[2] or 0) + tonumber(sums[3] or 0)
+  local place = hash .. row
+  if not spent_in[place] then
+    local sums = call('HMGET', hash,
+      'cost_nano_usd' .. row, 'margin_nano_usd' .. row, 'lost_nano_usd' .. row)
+    spent_in[place] = (sums[1] or 0) + (sums[2] or 0) + (sums[3] or 0)
+  end
+  return spent_in[place]
 end
 
 -- Once for each period, limit and percentage, so a changed limit can alert again.

@@ -1,13 +1,5 @@
 local PARTS = {'conversation', 'messages', 'replaced', 'index', 'item_ids', 'responses', 'media'}
 
-local function read_fields(handle, ...)
-  local names, fields = {...}, {}
-  for i, value in ipairs(call('HMGET', key('conversation', handle), ...)) do
-    fields[names[i]] = value or nil
-  end
-  return fields
-end
-
 -- Listings sort by this text: creation time, then handle.
 local function sort_key(handle, created_us)
   return string.format('%016d', created_us) .. ':' .. handle
@@ -22,9 +14,11 @@ local function ranks_of(handle)
 end
 
 -- The `recent` listing is by last activity. It may lack conversations of format 1.
-local function mark_updated(handle, place, status)
-  call('HSET', key('conversation', handle), 'updated_us', whole(now_us))
-  call('ZADD', key('listing', 'recent', status), whole(now_us), place)
+-- Further arguments are fields and values to set.
+local function mark_updated(handle, place, status, ...)
+  local now = whole(now_us)
+  call('HSET', key('conversation', handle), 'updated_us', now, ...)
+  call('ZADD', key('listing', 'recent', status), now, place)
 end
 
 local function enlist(place, user_handle, status)

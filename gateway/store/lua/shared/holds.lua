@@ -1,17 +1,34 @@
 -- A hold is stored as "<nano-dollars> <payer as JSON>", and summed by scope under `held`.
+-- A script that takes or ends holds finishes with `write_held`.
+local held_before, held_changes = {}, {}
+
 local function held_field(payer, scope)
   return scope == 'tenant' and scope or scope .. ':' .. payer[scope]
 end
 
-local function add_held(payer, nano)
-  if tonumber(nano) == 0 then return end
-  local held = key('held')
-  for _, scope in ipairs({'tenant', 'user', 'key'}) do
-    local field = held_field(payer, scope)
-    if field ~= 'user:' and call('HINCRBY', held, field, nano) == 0 then
-      call('HDEL', held, field)
+local function write_held()
+  for field, nano in pairs(held_changes) do
+    if nano ~= 0 and call('HINCRBY', key('held'), field, whole(nano)) == 0 then
+      call('HDEL', key('held'), field)
     end
   end
+  held_before, held_changes = {}, {}
+end
+
+local function add_held(payer, nano)
+  if math.abs(nano) + math.abs(held_changes.tenant or 0) >= 2 ^ 53 then write_held() end
+  local changes, of_key = held_changes, held_field(payer, 'key')
+  changes.tenant, changes[of_key] = (changes.tenant or 0) + nano, (changes[of_key] or 0) + nano
+  if payer.user ~= '' then
+    local of_user = held_field(payer, 'user')
+    changes[of_user] = (changes[of_user] or 0) + nano
+  end
+end
+
+local function held_by(payer, scope)
+  local field = held_field(payer, scope)
+  held_before[field] = held_before[field] or tonumber(call('HGET', key('held'), field) or 0)
+  return held_before[field] + (held_changes[field] or 0)
 end
 
 local function read_hold(hold)
@@ -19,13 +36,14 @@ local function read_hold(hold)
   return nano, cjson.decode(payer)
 end
 
-local function take_hold(call_id)
-  local hold = call('HGET', key('holds'), call_id)
+-- `payer` is the call's, if that is at hand.
+local function take_hold(call_id, payer)
+  local holds = key('holds')
+  local hold = call('HGET', holds, call_id)
   if hold then
-    local nano, payer = read_hold(hold)
-    call('HDEL', key('holds'), call_id)
+    call('HDEL', holds, call_id)
     call('ZREM', key('hold_leases'), call_id)
-    add_held(payer, '-' .. nano)
+    add_held(payer or select(2, read_hold(hold)), -string.match(hold, '^%d+'))
   end
   return hold
 end

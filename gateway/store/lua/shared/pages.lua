@@ -11,6 +11,7 @@ local function read_page(handle, part, start, stop, widest, backwards)
     local size = math.min(step, stop - start, PAGE_RECORDS - count)
     local from = backwards and stop - size or start
     local run = call('LRANGE', key(part, handle), from, from + size - 1)
+    pages_handled = pages_handled + size / math.min(step, PAGE_RECORDS)
     if #runs == 0 and size == stop - start then return run end
     for _, record in ipairs(run) do bytes = bytes + #record end
     runs[#runs + 1], count = run, count + size
@@ -21,6 +22,14 @@ local function read_page(handle, part, start, stop, widest, backwards)
     for _, record in ipairs(runs[backwards and #runs + 1 - i or i]) do page[#page + 1] = record end
   end
   return page
+end
+
+-- Names and values as one JSON list, which is quicker to send. Pinned messages can make it large.
+local function all_fields(handle)
+  local flat = call('HGETALL', key('conversation', handle))
+  local text = flat[1] and cjson.encode(flat) or '[]'
+  pages_handled = pages_handled + #text / PAGE_BYTES
+  return text
 end
 
 local function record_at(handle, part, position)

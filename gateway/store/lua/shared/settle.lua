@@ -1,8 +1,8 @@
 -- Ends a call's hold. If it had been booked as lost, that is taken back.
-local function settle(call_id)
-  local lost = not take_hold(call_id) and call('GETDEL', key('lost', call_id))
+local function settle(call_id, payer)
+  local lost = not take_hold(call_id, payer) and call('GETDEL', key('lost', call_id))
   if lost then
-    local nano, payer = read_hold(lost)
-    if nano ~= '0' then book(payer, {'lost_nano_usd', '-' .. nano}) end
+    local nano, its_payer = read_hold(lost)
+    if nano ~= '0' then book(its_payer, {'lost_nano_usd', '-' .. nano}) end
   end
 end
