@@ -13,7 +13,7 @@ _MOVED = {
     "ask": ["core.request", "formats.reading"],
     "counting": ["formats.openai.counting"],
     "exported": ["manage.exported"],
-    "items": ["formats.responses.items"],
+    "items": ["formats.items"],
     "messages": ["formats.openai.meaning", "formats.records"],
     "money": ["formats.openai.usage"],
     "recall": ["history.quotation"],

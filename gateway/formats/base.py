@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from gateway.core import sse
 from gateway.core.errors import GatewayError
@@ -15,6 +15,8 @@ from gateway.core.turn import Draft
 from gateway.formats.neutral import Message, Options, Part
 from gateway.formats.reply import Reply, Writer
 from gateway.formats.target import Outgoing, Target
+
+Reliance = Literal["required", "optional"]
 
 
 class Format(ABC):
@@ -74,6 +76,7 @@ class Conversing(Format):
     instructions_field: ClassVar[str] = ""  # of the body, for a system prompt that is not stored
     cache_field: ClassVar[str]  # with which its own providers mark a breakpoint
     needs_max_output: ClassVar[bool] = False
+    split_roles: ClassVar[tuple[Role, ...]] = ()  # whose message can be listed as several items
 
     # What a message means
 
@@ -101,6 +104,10 @@ class Conversing(Format):
 
     def outlives_cut(self, message: Json) -> bool:
         return False
+
+    def item_id(self, message: Json, /) -> str | None:
+        """The id by which a later request can refer to it."""
+        return None
 
     # How a prompt is written
 
@@ -136,3 +143,17 @@ class Conversing(Format):
 
     @abstractmethod
     def from_options(self, options: Options, max_output: int | None, target: Target) -> Json: ...
+
+
+class Itemised(Conversing):
+    """A format whose messages are items: they are listed, and referred to, by their `id`."""
+
+    keeps_replies = True
+
+    @abstractmethod
+    def reliance(self, item: Json, /) -> Reliance | None:
+        """If it only stands for the stored item of its id: whether a request can do without it."""
+
+    @abstractmethod
+    def listed(self, items: list[Json], record: Record, /) -> list[tuple[str, Json]]:
+        """New copies of a record's items, at least one, each after the prefix for an id of it."""

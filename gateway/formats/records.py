@@ -35,6 +35,14 @@ def outlives_cut(record: Record) -> bool:
     return CONVERSING[record.api].outlives_cut(record.message)
 
 
+def item_id_of(record: Record) -> str | None:
+    return CONVERSING[record.api].item_id(record.message)
+
+
+def may_be_several_items(record: Record) -> bool:
+    return record.role in CONVERSING[record.api].split_roles
+
+
 def title_of(records: Iterable[Record]) -> str:
     texts = (text_in(record).strip() for record in records if record.role == "user")
     return next(filter(None, texts), "")[:50]

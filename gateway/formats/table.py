@@ -2,7 +2,7 @@
 
 from gateway.formats.audio.speech import Speech
 from gateway.formats.audio.transcription import Transcription, Translation
-from gateway.formats.base import Conversing, Format
+from gateway.formats.base import Conversing, Format, Itemised
 from gateway.formats.chat.format import Chat
 from gateway.formats.embeddings.format import Embeddings
 from gateway.formats.images.format import ImageEdit, ImageGeneration
@@ -10,7 +10,8 @@ from gateway.formats.messages.format import Messages
 from gateway.formats.moderation.format import Moderation
 from gateway.formats.responses.format import Responses
 
-CONVERSING: dict[str, Conversing] = {wire.name: wire for wire in (Chat(), Responses(), Messages())}
+ITEMS: Itemised = Responses()  # in which the messages of every format are listed
+CONVERSING: dict[str, Conversing] = {wire.name: wire for wire in (Chat(), ITEMS, Messages())}
 FORMATS: dict[str, Format] = {
     **CONVERSING,
     "embeddings": Embeddings(),

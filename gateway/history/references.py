@@ -4,8 +4,8 @@ from gateway.core.conversation import handle_of
 from gateway.core.errors import not_found
 from gateway.core.jsontext import Json
 from gateway.core.request import ModelRequest
-from gateway.formats.responses.items import items_of, place_in
-from gateway.formats.responses.prompt import is_bare_reasoning, without
+from gateway.formats.items import items_of, place_in, without_placed_id
+from gateway.formats.table import ITEMS
 from gateway.store.store import Store
 
 
@@ -14,7 +14,7 @@ async def resolve_references(store: Store, tenant: str, request: ModelRequest) -
         store, tenant, request.messages, request.conversation, request.user, "input"
     )
     # The provider would look these up in the account that all tenants share.
-    return [item for item in items if not (is_bare_reasoning(item) and item.get("id"))]
+    return [item for item in items if ITEMS.reliance(item) != "optional"]
 
 
 async def resolved(
@@ -22,15 +22,13 @@ async def resolved(
 ) -> list[Json]:
     items = []
     for item in given:
-        id_ = item.get("id") or ""
-        if item.get("type") == "item_reference":
-            if not (found := await _stored(store, tenant, id_, conversation_id, user)):
+        id_ = ITEMS.item_id(item) or ""
+        if reliance := ITEMS.reliance(item):
+            found = await _stored(store, tenant, id_, conversation_id, user)
+            if not found and reliance == "required":
                 raise not_found("item", id_, param)
-            item = found
-        elif id_ and is_bare_reasoning(item):
-            item = await _stored(store, tenant, id_, conversation_id, user) or item
-        # An id that the gateway made says where the original is, and no provider knows it.
-        items.append(without(item, "id") if place_in(id_) else item)
+            item = found or item
+        items.append(without_placed_id(item))
     return items
 
 

@@ -8,9 +8,9 @@ from gateway.core.errors import invalid, not_found
 from gateway.core.jsontext import Json, encode
 from gateway.core.messages import Record, split_pinned
 from gateway.core.tenants import Caller
-from gateway.formats.records import record_of
-from gateway.formats.responses.items import PINNED, ItemPlace, items_of, place_in
-from gateway.formats.table import CONVERSING
+from gateway.formats.items import PINNED, ItemPlace, items_of, place_in
+from gateway.formats.records import item_id_of, may_be_several_items
+from gateway.formats.table import ITEMS
 from gateway.history.references import resolved
 from gateway.history.thread import continued
 from gateway.history.writes import turn_write
@@ -43,12 +43,11 @@ class Items:
         conversation, store = self._conversation, self._store
         conversation.check_active()
         most = self._services.config.server.max_messages
-        check = CONVERSING["responses"].check
-        items = check(given, "items", most) if given or conversation.created_us else []
+        items = ITEMS.check(given, "items", most) if given or conversation.created_us else []
         items = await resolved(
             store, self._tenant, items, conversation.id, conversation.user, "items"
         )
-        records = [record_of(item, "responses", loaded_us // 1000) for item in items]
+        records = [ITEMS.record(item, loaded_us // 1000) for item in items]
         await count_records(records, self._services.tokenizer.count)
         pinned, rest = ([], records) if conversation.length else split_pinned(records)
         thread = continued(conversation, conversation.pinned + pinned, [], [])
@@ -117,7 +116,7 @@ class Items:
         return (await self._find(item_id, whole=True))[2]
 
     async def delete(self, item_id: str) -> None:
-        """Deletes the whole message, if it was a chat message of several items."""
+        """Deletes the whole message, if it was listed as several items."""
         if await self._went_with_its_message(item_id):
             return
         place, record, _ = await self._find(item_id)
@@ -132,11 +131,12 @@ class Items:
             )
 
     async def _went_with_its_message(self, item_id: str) -> bool:
-        """A client that deletes each listed item comes to the other items of a chat reply."""
+        """A client that deletes each listed item comes to the other items of a message."""
         if not (place := place_in(item_id)):
             return False
         return any(
-            (record.api, record.role, record.message) == ("chat", "assistant", {})
+            not record.message
+            and may_be_several_items(record)
             and record.digest.startswith(place.digest)
             for record in await self._record_at(place.position)
         )
@@ -201,9 +201,7 @@ class Items:
             records = await self._store.conversations.records(
                 self._tenant, conversation, first, max(batch) + 1, part
             )
-            ids = [
-                str(r.message["id"]) for r in records if r.message.get("id") and part == "messages"
-            ]
+            ids = list(filter(None, map(item_id_of, records))) if part == "messages" else []
             # An id that occurs twice stays with its newest item, or paging would go in circles.
             owners = set(
                 (await self._store.responses.positions_of(self._tenant, self._handle, ids)).values()

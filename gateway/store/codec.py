@@ -6,6 +6,7 @@ import msgspec
 
 from gateway.core.conversation import Conversation, SavedResponse, handle_of
 from gateway.core.messages import Record, Reference
+from gateway.formats.records import item_id_of
 from gateway.store.link import as_mapping
 from gateway.store.pieces import Pieces, set_apart
 
@@ -57,7 +58,7 @@ def item_ids(records: list[Record]) -> dict[str, int]:
     return {
         handle_of(id_): offset
         for offset, record in enumerate(records)
-        if record.api == "responses" and isinstance(id_ := record.message.get("id"), str)
+        if (id_ := item_id_of(record)) is not None
     }
 
 

@@ -22,6 +22,7 @@ class Chat(OpenAIFormat):
     reply = ChatReply
     writer = ChatWriter
     call_id = re.compile(".{0,40}", re.DOTALL)
+    split_roles = ("assistant",)
 
     repaired = staticmethod(prompt.repaired)
     as_sent = staticmethod(prompt.as_sent)

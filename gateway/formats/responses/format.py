@@ -9,10 +9,11 @@ from gateway.core.jsontext import Json, as_object
 from gateway.core.money import Usage
 from gateway.core.request import ModelRequest, decoded_id
 from gateway.core.shapes import optional, positive
+from gateway.formats.base import Itemised
 from gateway.formats.images import tool as image_tool
 from gateway.formats.openai.format import OpenAIFormat
 from gateway.formats.openai.shapes import check_items
-from gateway.formats.responses import neutral, prompt
+from gateway.formats.responses import items, neutral, prompt
 from gateway.formats.responses.reply import ResponsesReply
 from gateway.formats.responses.writer import ResponsesWriter
 from gateway.formats.target import Outgoing, Target
@@ -24,17 +25,19 @@ _UNSUPPORTED = {
 }
 
 
-class Responses(OpenAIFormat):
+class Responses(OpenAIFormat, Itemised):
     name = "responses"
     path = "responses"
     input_field = "input"
     reply = ResponsesReply
     writer = ResponsesWriter
-    keeps_replies = True
     call_id = re.compile(".{0,64}", re.DOTALL)
     text_part = "input_text"
     instructions_field = "instructions"
 
+    item_id = staticmethod(items.item_id)
+    reliance = staticmethod(items.reliance)
+    listed = staticmethod(items.listed)
     repaired = staticmethod(prompt.repaired)
     as_sent = staticmethod(prompt.as_sent)
     to_neutral = staticmethod(neutral.to_neutral)
@@ -53,11 +56,11 @@ class Responses(OpenAIFormat):
         optional(body, "include", list)
         optional(body, "instructions", str)
         _read_state(request, headers)
-        items = body.pop("input", None)
-        if isinstance(items, str):
-            items = [{"role": "user", "content": items}]
-        if items or not (request.conversation or request.previous_response):
-            request.messages = check_items(items, "input", max_messages)
+        given = body.pop("input", None)
+        if isinstance(given, str):
+            given = [{"role": "user", "content": given}]
+        if given or not (request.conversation or request.previous_response):
+            request.messages = check_items(given, "input", max_messages)
 
     def worst_tool_usages(self, request: ModelRequest) -> list[tuple[str, Usage]]:
         return image_tool.worst_usages(request.body)
