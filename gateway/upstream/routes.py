@@ -1,7 +1,9 @@
 """The model table: which upstream serves a name, at what price, and what stands in for it."""
 
 import asyncio
+import gc
 import time
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -29,6 +31,16 @@ _LIST_FOR_S = 300
 _USUAL_IMAGE_MODEL = "gpt-image-2"
 
 
+@dataclass(eq=False)
+class KeptOpen:
+    """Whatever may yet send on a provider refers to this. Once nothing does, it can be closed.
+
+    The provider cannot show that itself: it refers to itself, and must still be there to be closed.
+    """
+
+    provider: Provider
+
+
 @dataclass(slots=True, eq=False)
 class Route:
     name: str
@@ -39,6 +51,7 @@ class Route:
     fixed_rates: Rates | None
     refused: frozenset[str]  # known beforehand, or learnt from the provider's answers
     standing: Standing
+    kept_open: KeptOpen
     weight: float = 1  # among the members of its pool
     output_cap: int | None = None  # learnt too
     is_own: bool = False  # one tenant's copy, on its own key
@@ -106,22 +119,24 @@ class Route:
 class Routes:
     def __init__(self, config: Config, catalogue: Catalogue, count: CountText) -> None:
         self.tls = httpx.create_ssl_context()  # obeys SSL_CERT_FILE and SSL_CERT_DIR
-        self._providers: dict[str, Provider] = {ECHO: Echo(count, self.tls)}
-        self._retired: list[Provider] = []
+        self._upstreams = {ECHO: KeptOpen(Echo(count, self.tls))}
+        self._retired: dict[Provider, weakref.ref[KeptOpen]] = {}
         self.configure(config, catalogue)
 
     def configure(self, config: Config, catalogue: Catalogue) -> None:
         """Calls in progress keep their routes, and an unchanged upstream its connections."""
         self._models, self._catalogue = config.models, catalogue
-        for name, provider in list(self._providers.items()):
-            if name != ECHO and config.upstreams.get(name) != provider.settings:
-                self._retired.append(self._providers.pop(name))
-        for name in config.upstreams.keys() - self._providers.keys():
+        for name, kept in list(self._upstreams.items()):
+            if name != ECHO and config.upstreams.get(name) != kept.provider.settings:
+                self._retired[kept.provider] = weakref.ref(self._upstreams.pop(name))
+        for name in config.upstreams.keys() - self._upstreams.keys():
             upstream = config.upstreams[name]
-            self._providers[name] = Provider(name, upstream, provider_id(name, upstream), self.tls)
+            provider = Provider(name, upstream, provider_id(name, upstream), self.tls)
+            self._upstreams[name] = KeptOpen(provider)
         self._members = lru_cache(4096)(self._new_members)
         self._own_route = lru_cache(4096)(self._new_own_route)
         self._listed: dict[str, tuple[float, list[str]]] = {}
+        self._looks = 0  # for unused providers, since this reload
 
     def named(self, caller: Caller, name: str, param: str | None = "model") -> Route:
         return self.candidates(caller, name, param)[0]
@@ -162,8 +177,19 @@ class Routes:
         allowed = filter(caller.may_use, sorted(names))
         return [route for n in allowed for route in self._members(n)[:1] if _serves(route, caller)]
 
+    async def close_unused(self) -> None:
+        """The providers that a reload replaced, once no call has a route to them."""
+        self._looks += 1
+        # A failed call's traceback holds its routes in a cycle, which an idle worker would never
+        # collect. Collecting pauses the worker, so the looks that do it are ever further apart.
+        if self._looks.bit_count() == 1 and any(kept() for kept in self._retired.values()):
+            gc.collect()
+        for provider in [provider for provider, kept in self._retired.items() if not kept()]:
+            await provider.close()
+            del self._retired[provider]
+
     async def close(self) -> None:
-        providers = (*self._providers.values(), *self._retired)
+        providers = (*(kept.provider for kept in self._upstreams.values()), *self._retired)
         await asyncio.gather(*(provider.close() for provider in providers))
 
     def _members_for(self, caller: Caller, name: str) -> list[Route]:
@@ -188,8 +214,8 @@ class Routes:
         return [self._new_route(name, model, member) for member in model.members] if model else []
 
     def _new_route(self, name: str, model: Model, member: Member) -> Route:
-        provider, upstream_model = self._providers[member.name], model.upstream_model or name
-        rates = None
+        kept, rates = self._upstreams[member.name], None
+        provider, upstream_model = kept.provider, model.upstream_model or name
         if model.price:
             listed = self._catalogue.rates(provider.catalogue_id, upstream_model, "", 0)
             rates = Rates.from_price(model.price).with_searches(listed)
@@ -204,6 +230,7 @@ class Routes:
             rates,
             refused,
             Standing(provider.settings),
+            kept,
             member.weight,
             models=self._models,
         )
@@ -213,9 +240,10 @@ class Routes:
         until, names = self._listed.get(upstream, (0, []))
         if time.monotonic() < until:
             return names
+        kept = self._upstreams[upstream]  # until the answer is read
         try:
             async with asyncio.timeout(5):
-                answer = await self._providers[upstream].send("models", None, {})
+                answer = await kept.provider.send("models", None, {})
                 models = objects_in(as_object(decode(await answer.read())).get("data"))
         except (ProviderError, TimeoutError, ValueError):
             return names

@@ -46,6 +46,7 @@ class Background:
         self.every(_POLL_S, self._services.metrics.flush)
         self.every(beat_s, self._store.leases.beat)
         self.every(1, self._services.directory.save_last_used)
+        self.every(1, self._services.routes.close_unused)
         self.every(1, self._store.spend.list_again)
         self.every(1, self._store.spend.save_refusals)
         self.every(self._sweep_s, self._sweep)

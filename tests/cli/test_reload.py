@@ -2,10 +2,14 @@
 
 import json
 import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.faults import at_provider, workers_of
+from tests.support.provider import Plan
 from tests.support.servers import eventually
 from tests.support.tenant import Tenant
 
@@ -84,3 +88,35 @@ def test_a_call_in_progress_ends_on_its_own_settings(new_gateway, own_redis, pro
         "/second/v1/chat/completions",
         ["U2", "A2", "U3"],
     )
+
+
+def change_upstreams(config):
+    for upstream in config["upstreams"].values():
+        upstream["headers"] = {"x-reloaded": "yes"}
+
+
+@pytest.mark.parametrize(
+    ("stream", "last"), [(False, Plan()), (True, Plan()), (False, Plan(status=400))]
+)
+def test_a_replaced_upstream_is_closed_after_its_last_call(
+    new_gateway, own_redis, provider, stream, last
+):
+    backed = {"upstream": "main", "fallbacks": ["elsewhere"]}
+    gateway = new_gateway(models={"backed": backed})
+    tenant = Tenant(gateway, own_redis.client)
+    tenant.chat("U1", model="elsewhere")
+    to_fallback = provider.last.connection
+    provider.then(Plan(status=503, gate=(gate := threading.Event())), last)
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(tenant.post, "U2", model="backed", stream=stream)
+        eventually(lambda: len(provider.received) == 2)
+        rewrite(gateway, change_upstreams)
+        gateway.admin.post("/admin/reload")
+        time.sleep(1.5)  # the worker looks for unused providers once a second
+        gate.set()
+    assert (call.result().status_code, provider.last.connection) == (last.status, to_fallback)
+    # Well before the 30 s after which an idle connection goes anyway.
+    eventually(lambda: all(each.connection.is_closing() for each in provider.received), 15)
+    tenant.chat("U3")
+    assert provider.last.headers["x-reloaded"] == "yes"
+    assert '"level":"error"' not in gateway.log

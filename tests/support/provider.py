@@ -49,6 +49,7 @@ class Received:
     headers: dict
     body: dict
     left: bool = False  # the gateway hung up before the end
+    connection: asyncio.Transport | None = None
 
     @property
     def texts(self):
@@ -122,6 +123,7 @@ class Provider:
             self.fetched.append((headers, await request.read()))
             return web.json_response(self.documents[request.path])
         received = Received(request.path_qs, headers, await request.json())
+        received.connection = request.transport
         self.received.append(received)
         try:
             return await self._answer(request, received.body)
