@@ -9,7 +9,7 @@ import logging
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -58,7 +58,7 @@ class Archive:
 
     def __init__(self, url: str, config: Config, link: Link) -> None:
         self.database = Database(url)
-        self._link, self._configured = link, set(config.tenants)
+        self._link = link
         idle_s = config.archive.cold_after_s
         self._idle_ms = -1 if idle_s is None else int(idle_s * 1000)
         self.erasures = ErasureNotes(link, Path(config.data_dir))
@@ -93,7 +93,8 @@ class Archive:
                 self._waker.busy.discard(tenant)
                 self._start(tenant, self._write(tenant))
 
-    async def survey(self) -> None:
+    async def survey(self, configured: Iterable[str]) -> None:
+        """`configured` are the tenants of the config file, which Redis may not list yet."""
         if (began := time.monotonic()) > self._notes_at:
             await self.erasures.follow()
             # A long outage may leave many, and they must not take the worker's time.
@@ -102,7 +103,7 @@ class Archive:
         if not await self._link.run_at("command", keys.SURVEYOR, *claim):
             return
         listed = await self._link.command("SMEMBERS", keys.USAGE_TENANTS)
-        tenants, backlog = sorted(self._configured.union(map(bytes.decode, listed))), Backlog()
+        tenants, backlog = sorted({*configured, *map(bytes.decode, listed)}), Backlog()
         if len(tenants) > _SURVEYED_A_SECOND:
             longer_ms = 1000 * len(tenants) // _SURVEYED_A_SECOND
             await self._link.run_at("command", keys.SURVEYOR, "PEXPIRE", longer_ms)

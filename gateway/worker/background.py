@@ -53,7 +53,7 @@ class Background:
         self.every(self._sweep_s, self._tidy_disk)
         if archive := self._services.archive:
             self.every(_POLL_S, self._archive)
-            self.every(archive.SURVEY_S, archive.survey)
+            self.every(archive.SURVEY_S, lambda: archive.survey(self._services.config.tenants))
 
     async def stop(self, grace_s: float) -> None:
         """Jobs get `grace_s` to finish. What is left stays queued for another worker."""

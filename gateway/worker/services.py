@@ -33,10 +33,10 @@ class Services:
         self.directory = Directory(config, self.store.registry, first_key_hash)
         self.archive = _open_archive(config, self.store)
         self.metrics = Metrics(self.store.spool)
-        self.metrics.know_models([name for name in config.models if not is_glob(name)])
         self.traces = _open_traces()
         self.unrecorded = UnrecordedRefusals(config.retention.retry_s)
         self._timezone = ZoneInfo(config.billing_timezone)
+        self.configure(config)
 
     def configure(self, config: Config) -> None:
         """Takes the settings that a reload may change."""

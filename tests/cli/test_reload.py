@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.archive.archived import Archived
 from tests.support.faults import at_provider, workers_of
 from tests.support.provider import Plan
 from tests.support.servers import eventually
-from tests.support.tenant import Tenant
+from tests.support.tenant import Tenant, U
 
 
 def rewrite(gateway, change):
@@ -120,3 +121,14 @@ def test_a_replaced_upstream_is_closed_after_its_last_call(
     tenant.chat("U3")
     assert provider.last.headers["x-reloaded"] == "yes"
     assert '"level":"error"' not in gateway.log
+
+
+def test_the_archive_looks_after_a_tenant_that_a_reload_added(new_gateway, own_redis, tmp_path):
+    url = f"sqlite:///{tmp_path / 'archive.db'}"
+    gateway = new_gateway(archive={"url": url, "cold_after_s": 2})
+    rewrite(gateway, lambda config: config.update(tenants={"new": {"keys": ["new-key"]}}))
+    gateway.admin.post("/admin/reload").raise_for_status()
+    tenant = Archived.of(Tenant.existing(gateway, own_redis.client, "new", "new-key"), gateway, url)
+    tenant.sdk.conversations.create(items=[U()])  # with no call, only the config lists the tenant
+    assert tenant.parts_in_redis()
+    eventually(lambda: not tenant.parts_in_redis(), 15)
