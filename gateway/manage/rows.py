@@ -20,9 +20,25 @@ from gateway.worker.services import Services
 Rows = dict[tuple[str, ...], Counter[str]]
 
 MOST_FROM_LEDGER = 100_000
+MOST_COUNTERS = 500_000
 NOT_IN_LEDGER = ("trimmed_", "saved_", "refused_")
 
 _COUNTED = ((), ("model",), ("user",), ("key",), ("tag",), ("tag", "model"))
+
+
+class Quota:
+    """Bounds a report's work, and so its rows. All its tenants and days draw on the same one."""
+
+    def __init__(self, way_out: str) -> None:
+        self._way_out = way_out
+        self._left = MOST_COUNTERS
+
+    def take(self, counters: int) -> None:
+        self._left -= max(1, counters)  # a read that finds nothing is work too
+        if self._left < 0:
+            problem = f"this report would read over {MOST_COUNTERS:,} counters"
+            advice = f"Ask for fewer days, or {self._way_out}"
+            raise invalid("group_by", f"{problem}. {advice}", "report_too_large")
 
 
 @dataclass(frozen=True)
@@ -30,6 +46,7 @@ class Question:
     span: Span
     dimensions: tuple[str, ...]
     only: dict[str, str]  # the end user or the tag to filter by
+    quota: Quota | None = None
 
     @property
     def table(self) -> tuple[str, ...] | None:
@@ -54,7 +71,7 @@ async def _from_counters(services: Services, tenant: str, asked: Question) -> Ro
     table, today = asked.table or (), services.today()
 
     async def read(period: str) -> Rows:
-        return await _read(services, tenant, period, table, asked.only.get("user"))
+        return await _read(services, tenant, period, table, asked.only.get("user"), asked.quota)
 
     def add(found: Rows, day: str) -> None:
         for names, counts in found.items():
@@ -80,17 +97,29 @@ async def _from_counters(services: Services, tenant: str, asked: Question) -> Ro
 
 
 async def _read(
-    services: Services, tenant: str, period: str, table: tuple[str, ...], user: str | None
+    services: Services,
+    tenant: str,
+    period: str,
+    table: tuple[str, ...],
+    user: str | None,
+    quota: Quota | None,
 ) -> Rows:
     counters = services.store.counters
     if not table:
-        return {(): await counters.period(tenant, period)}
+        counts = await counters.period(tenant, period)
+        if quota:
+            quota.take(len(counts))
+        return {(): counts}
     if user:
         return {(user,): await counters.of_user(tenant, period, user, FIELDS)}
-    stored = await counters.breakdown(tenant, period, ",".join(table))
+    dimension = ",".join(table)
+    if quota:  # before reading, since a breakdown can be of any size
+        quota.take(await counters.breakdown_size(tenant, period, dimension))
+    stored = await counters.breakdown(tenant, period, dimension)
     rows = {tuple(name.split(",", len(table) - 1)): counts for name, counts in stored.items()}
     if table[0] == "tag":  # the tag "" is stored as all tagged calls, and read as all the others
-        for rest, counts in (await _read(services, tenant, period, table[1:], None)).items():
+        whole = await _read(services, tenant, period, table[1:], None, quota)
+        for rest, counts in whole.items():
             counts.subtract(rows.get(("", *rest), {}))
             rows["", *rest] = counts
     return rows

@@ -1,4 +1,8 @@
-"""Usage reports. A report's totals are the sums of its rows, unless a call is in two tags' rows."""
+"""Usage reports. A report's totals are the sums of its rows, unless a call is in two tags' rows.
+
+A report that multiplies two things, such as tenants and end users, has a quota. One by tenant, or
+of one tenant by one dimension, has none: no narrower report could give its rows.
+"""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -17,7 +21,7 @@ from gateway.core.periods import month_period
 from gateway.core.settings import Limits
 from gateway.core.tenants import Caller, Key
 from gateway.manage.batches import each
-from gateway.manage.rows import NOT_IN_LEDGER, Question, Rows, rows_for
+from gateway.manage.rows import NOT_IN_LEDGER, Question, Quota, Rows, rows_for
 from gateway.manage.sheets import as_csv
 from gateway.manage.standing import first_block, standing_of
 from gateway.worker.services import Services
@@ -81,6 +85,8 @@ async def tenant_report(
 ) -> Report:
     """`user`'s budgets and balance are listed with the tenant's."""
     tenant, settings = caller.tenant, caller.settings
+    if len(asked.dimensions) > 1:
+        asked = replace(asked, quota=Quota("group by one dimension"))
     rows, totals = await rows_for(services, tenant, asked)
     blocked = await _blocked_rows(services, caller, asked.dimensions, rows)
     if only_refused:
@@ -111,6 +117,8 @@ async def report_for_all(services: Services, asked: Question) -> Report:
         )
     if inner.table is None:
         raise invalid("tag", "can filter by end user or key in one tenant's report only")
+    if inner.dimensions:
+        inner = replace(inner, quota=Quota("for one tenant at /admin/tenants/{id}/usage"))
     tenants = await services.store.counters.tenants()
     found = await each(lambda tenant: rows_for(services, tenant, inner), tenants)
     rows: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)

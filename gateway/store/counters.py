@@ -46,6 +46,10 @@ class Counters:
         name = key("breakdown", tenant, period, dimension)
         return await self._rows(name, await self._link.command("HSCAN", name, 0, "COUNT", 2000))
 
+    async def breakdown_size(self, tenant: str, period: str, dimension: str) -> int:
+        """In counters, of which a row has several."""
+        return int(await self._link.command("HLEN", key("breakdown", tenant, period, dimension)))
+
     async def statement(self, tenant: str, month: str) -> tuple[dict[str, int], Rows]:
         """What was `paid:<month>` and `drawn:<month>` in every month, and this one's models."""
         flat, page = await self._link.run("statement", tenant, month)

@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from gateway.billing.figures import FIELDS
+from gateway.core.periods import month_end
 from tests.billing.test_credit import MILLI, spend
 from tests.support.provider import Plan, chat_usage
 from tests.support.servers import eventually
@@ -73,6 +75,40 @@ def test_two_dimensions(busy, shop):
     busy.redis.xtrim(f"gw:usage:{{{busy.id}}}:ledger", 3, approximate=False)
     partial = busy.http.get("/v1/usage", params={"group_by": "user,model"})
     assert (partial.status_code, "no longer has all" in partial.text) == (400, True)
+
+
+def test_a_report_that_multiplies_is_refused_past_its_limit(new_gateway, own_redis):
+    gateway, redis = new_gateway(), own_redis.client
+    first, second = Tenant(gateway, redis), Tenant(gateway, redis)
+    today = datetime.now(UTC).date()
+
+    def add_users(tenant, period):
+        """260,000 counters, which is over half of the limit."""
+        name = f"gw:usage:{{{tenant.id}}}:{period}:by:user"
+        for field in FIELDS[:13]:
+            redis.hset(name, mapping={f"{field}:u{n}": 1 for n in range(20_000)})
+
+    def refusal(reply):
+        error = reply.json()["error"]
+        assert (reply.status_code, error["code"]) == (400, "report_too_large")
+        assert "500,000 counters" in error["message"]
+        return error["message"]
+
+    by_user = {"group_by": "tenant,user"}
+    add_users(first, f"month:{today:%Y-%m}")
+    assert len(gateway.admin.get("/admin/usage", params=by_user).json()["data"]) == 20_000
+    add_users(second, f"month:{today:%Y-%m}")
+    too_large = gateway.admin.get("/admin/usage", params=by_user | {"format": "csv"})
+    assert "/admin/tenants/{id}/usage" in refusal(too_large)
+    add_users(first, f"day:{today}")
+    assert "one dimension" in refusal(first.http.get("/v1/usage", params={"group_by": "day,user"}))
+
+    last_month = today.replace(day=1) - timedelta(1)
+    add_users(first, f"month:{last_month:%Y-%m}")
+    both_months = {"start": f"{last_month:%Y-%m}-01", "end": str(month_end(today))}
+    assert first.get("usage", group_by="user", limit=1, **both_months)["row_count"] == 20_000
+    one_day = by_user | {"start": str(today), "end": str(today)}
+    assert gateway.admin.get("/admin/usage", params=one_day).json()["row_count"] == 20_000
 
 
 def test_tags_are_bounded_and_a_key_has_its_own(shop):
