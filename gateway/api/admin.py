@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 import msgspec
-from litestar import Response, delete, get, patch, post
+from litestar import Response, Router, delete, get, patch, post
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter, SkipValidation
 from litestar.response import Stream
 from msgspec import UNSET, UnsetType
@@ -15,8 +15,9 @@ from gateway.api.http import GatewayRequest
 from gateway.api.query import user_filter
 from gateway.api.usage import Format, GroupBy, report_response, tag_filter
 from gateway.core.exported import MAX_LINE_MB, Exported
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, parse_exactly
 from gateway.core.settings import KeySettings, TenantId, TenantSettings
+from gateway.core.validation import convert
 from gateway.manage.batches import each
 from gateway.manage.exported import Line, memories_in
 from gateway.manage.listing import export_since
@@ -31,6 +32,15 @@ from gateway.manage.views import Deleted, Page
 TENANT = "/tenants/{tenant_id:str}"
 KEY = TENANT + "/keys/{key_id:str}"
 Since = Annotated[float | None, QueryParameter(ge=0, le=10**10)]
+
+
+class ExactRequest(GatewayRequest):
+    """These bodies hold money, which must not be rounded on its way through a float."""
+
+    async def json(self) -> Any:
+        body = parse_exactly(await self.body() or b"{}")
+        wanted = self.route_handler.parsed_data_field
+        return convert(body, wanted.annotation) if wanted else body
 
 
 class NewTenant(TenantSettings, kw_only=True):
@@ -188,8 +198,9 @@ async def import_conversation(
     return {"id": line.fields.id, "imported": imported}
 
 
-HANDLERS = [
+_OF_THE_GATEWAY = [
     list_tenants, create_tenant, retrieve_tenant, change_tenant, delete_tenant,
     list_keys, issue_key, change_key, revoke_key, usage_of_all, *billing.HANDLERS,
 ]  # fmt: skip
+HANDLERS = [Router("/", route_handlers=_OF_THE_GATEWAY, request_class=ExactRequest)]
 TENANT_HANDLERS = [export_conversations, import_conversation]

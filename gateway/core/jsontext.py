@@ -7,6 +7,8 @@ deltas. msgspec refuses both, so those rare documents take the standard library'
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import msgspec
@@ -66,6 +68,22 @@ def parse_body(raw: bytes, max_values: int = MAX_VALUES) -> Json:
     if not isinstance(body, dict):
         raise invalid(None, "The body must be a JSON object.", "invalid_json")
     return body
+
+
+def parse_exactly(raw: bytes) -> Json:
+    """As `parse_body`, but a number that a float would round comes as the text of its digits."""
+    parse_body(raw)  # for its refusals
+    return as_object(mended(json.loads(raw, parse_float=_float_or_digits)))
+
+
+def _float_or_digits(written: str) -> float | str:
+    with suppress(InvalidOperation):  # an exponent that not even a Decimal holds
+        number, exact = float(written), Decimal(written)
+        if exact == Decimal(repr(number)):
+            return number
+        if 0 < abs(number) < float("inf"):  # else its digits could fill the memory
+            return f"{exact:f}"
+    raise invalid(None, f"The number {written[:32]} is out of range.", "invalid_json")
 
 
 def _may_be_too_deep(raw: bytes) -> bool:

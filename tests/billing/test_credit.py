@@ -81,6 +81,55 @@ def test_a_bad_amount_changes_nothing(shop, usd):
     assert (tenant.balance(), tenant.as_admin("credits")["data"]) == (None, [])
 
 
+def sent_as_written(shop, method, path, body):
+    return shop.admin.request(
+        method, path, content=body, headers={"content-type": "application/json"}
+    )
+
+
+@pytest.mark.parametrize(
+    "number", ["0.10000000000000000001", "25.000000000000001", "1.00000000000000001E1"]
+)
+def test_a_number_that_a_float_would_round_is_no_credit(shop, number):
+    tenant = shop.tenant()
+    body = f'{{"id": "a", "usd": {number}}}'
+    reply = sent_as_written(shop, "POST", f"{tenant.admin_path}/credits", body)
+    assert (reply.status_code, "over 9 decimals" in reply.text) == (400, True)
+    assert tenant.balance() is None
+
+
+def test_a_limit_keeps_every_digit_of_its_number(shop):
+    tenant, usd = shop.tenant(), "0.99999999999999999999"
+    key = f"{tenant.admin_path}/keys/{tenant.new_key()['id']}"
+    fields = f'"limits": {{"usd_total": {usd}}}, "history": {{"low_water": 0.33333333333333331}}'
+    for method, path, more in [
+        ("POST", "/admin/tenants", f', "id": "{tenant.id}-2"'),
+        ("PATCH", tenant.admin_path, r', "name": "cut \ud83d"'),
+        ("POST", f"{tenant.admin_path}/keys", ""),
+        ("PATCH", key, ""),
+    ]:
+        stored = (
+            sent_as_written(shop, method, path, f"{{{fields}{more}}}")
+            .raise_for_status()
+            .json(parse_float=str)
+        )
+        assert stored["limits"] == {"usd_total": usd}
+        assert float(stored["history"]["low_water"]) == 1 / 3
+    for field in ("markup_percent", "low_balance_usd"):
+        reply = sent_as_written(shop, "PATCH", tenant.admin_path, f'{{"{field}": {usd}}}')
+        assert (reply.status_code, "decimals" in reply.text) == (400, True)
+
+
+@pytest.mark.parametrize(
+    "number",
+    ["1e-99999999999999999999", "1e-400", "1e400", "9" * 5000, "NaN"],
+    ids=lambda number: number[:8],
+)
+def test_an_absurd_number_is_refused(shop, number):
+    body = f'{{"limits": {{"usd_total": {number}}}}}'
+    assert sent_as_written(shop, "PATCH", shop.tenant().admin_path, body).status_code == 400
+
+
 def test_the_largest_balance_is_still_exact(shop):
     tenant = shop.tenant(prepaid=True)
     tenant.pay("8999999.999999999")
