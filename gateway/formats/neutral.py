@@ -121,8 +121,8 @@ def check_fields(body: Json, known: frozenset[str], defaults: Json) -> None:
             raise untranslatable(name)
 
 
-def text_in(parts: list[Part], between: str = "\n") -> str:
-    return between.join(part.text for part in parts if isinstance(part, Text | Refusal))
+def text_in(parts: list[Part]) -> str:
+    return "\n".join(part.text for part in parts if isinstance(part, Text | Refusal))
 
 
 def flat_name(tool: Tool | Call) -> str:

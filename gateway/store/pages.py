@@ -13,6 +13,7 @@ T = TypeVar("T", bound=Sized)
 PAGE_ENTRIES = 1024
 PAGE_BYTES = 2**20
 DAMAGED = "conversation_damaged"
+_RECORDS_AT_ONCE = 256
 
 
 class ConversationChanged(GatewayError):
@@ -39,12 +40,12 @@ def in_pages(values: Sequence[T], most: int = PAGE_ENTRIES) -> Iterator[Sequence
 
 
 async def record_pages(
-    link: Link, tenant: str, known: Conversation, part: Part, positions: range, most: int = 256
+    link: Link, tenant: str, known: Conversation, part: Part, positions: range
 ) -> AsyncIterator[list[bytes]]:
     """Of the conversation as it is in `known`. Small pages keep the event loop's turns short."""
     start, handle = positions.start, handle_of(known.id)
     while start < positions.stop:
-        stop = min(positions.stop, start + most)
+        stop = min(positions.stop, start + _RECORDS_AT_ONCE)
         found = await link.run("read", tenant, handle, part, start, stop, "brief")
         if not found:
             raise damaged()
