@@ -46,6 +46,7 @@ class Background:
         self.every(_POLL_S, self._services.metrics.flush)
         self.every(beat_s, self._store.leases.beat)
         self.every(1, self._services.directory.save_last_used)
+        self.every(1, self._services.routes.close_unused)
         self.every(1, self._store.spend.list_again)
         self.every(1, self._store.spend.save_refusals)
         self.every(1, self._store.tails.drop_old)
@@ -53,7 +54,7 @@ class Background:
         self.every(self._sweep_s, self._tidy_disk)
         if archive := self._services.archive:
             self.every(_POLL_S, self._archive)
-            self.every(archive.SURVEY_S, archive.survey)
+            self.every(archive.SURVEY_S, lambda: archive.survey(self._services.config.tenants))
 
     async def stop(self, grace_s: float) -> None:
         """Jobs get `grace_s` to finish. What is left stays queued for another worker."""
