@@ -31,8 +31,9 @@ from gateway.api import (
     usage,
 )
 from gateway.api.auth import as_admin, as_admin_for_tenant, as_tenant
+from gateway.api.edge import with_edge
 from gateway.api.errors import error_response
-from gateway.api.http import GatewayRequest, JsonResponse, encode_pages, with_raw_paths
+from gateway.api.http import GatewayRequest, JsonResponse, encode_pages
 from gateway.api.query import with_known_query
 from gateway.api.schema import SchemaWithModelCalls
 from gateway.api.server import Grace
@@ -104,7 +105,7 @@ def create_app(boot: Boot) -> Litestar:
 def worker_app(boot: Boot) -> ASGIApp:
     """uvicorn calls this in each worker process."""
     set_up_logging()
-    return with_raw_paths(create_app(boot))
+    return with_edge(create_app(boot), turns.HANDLERS)
 
 
 @asynccontextmanager

@@ -17,7 +17,6 @@ from gateway.api.usage import Format, GroupBy, report_response, tag_filter
 from gateway.core.exported import MAX_LINE_MB, Exported
 from gateway.core.jsontext import Json, parse_exactly
 from gateway.core.settings import KeySettings, TenantId, TenantSettings
-from gateway.core.validation import convert
 from gateway.manage.batches import each
 from gateway.manage.exported import Line, memories_in
 from gateway.manage.listing import export_since
@@ -37,10 +36,7 @@ Since = Annotated[float | None, QueryParameter(ge=0, le=10**10)]
 class ExactRequest(GatewayRequest):
     """These bodies hold money, which must not be rounded on its way through a float."""
 
-    async def json(self) -> Any:
-        body = parse_exactly(await self.body() or b"{}")
-        wanted = self.route_handler.parsed_data_field
-        return convert(body, wanted.annotation) if wanted else body
+    parse = staticmethod(parse_exactly)
 
 
 class NewTenant(TenantSettings, kw_only=True):

@@ -10,9 +10,9 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import encode
@@ -28,6 +28,25 @@ _LINGER_S = 1
 _TOO_LARGE = (
     f"A request may have {MAX_HEADERS} headers, of {MAX_HEAD_BYTES // 2**10} KB with its URL."
 )
+
+
+class _OneWrite:
+    """A response's transport. A head that announces a body waits for it, to spare a packet."""
+
+    def __init__(self, cycle: RequestResponseCycle) -> None:
+        self._transport, self._head = cycle.transport, b""
+        self._is_first = cycle.scope["method"] != "HEAD"
+        self.close, self.is_closing = cycle.transport.close, cycle.transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._is_first and b"\r\ncontent-length: " in data:
+            self._head = data
+        elif self._head:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+        else:
+            self._transport.write(data)
+        self._is_first = False
 
 
 class Connection(HttpToolsProtocol):
@@ -73,6 +92,8 @@ class Connection(HttpToolsProtocol):
             self._refuse(GatewayError(431, _TOO_LARGE, "headers_too_large"))
         if not self._is_refused:
             super().on_headers_complete()
+            if self.cycle and self.cycle.transport is self.transport:
+                self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.cycle))
             self.headers = []  # or trailers would join the request's headers after their check
             self._room, self._is_in_body, self._body_bytes = MAX_HEAD_BYTES, True, 0
 

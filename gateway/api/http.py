@@ -1,25 +1,26 @@
 """Litestar's request and response, with the gateway's limits and its JSON."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import msgspec
-from litestar import Litestar, Request, Response
-from litestar.types import ASGIApp, Message, Receive, Scope, Send
+from litestar import Request, Response
+from litestar.types import Scope
 
 from gateway.api.slots import Slots
 from gateway.core.errors import GatewayError
-from gateway.core.jsontext import encode, parse_body
+from gateway.core.jsontext import Json, encode, parse_body
 from gateway.core.tenants import Caller
 from gateway.core.validation import convert
 from gateway.manage.views import Page
 from gateway.worker.encoding import encode_in_turns
-from gateway.worker.services import Services, new_request_id
+from gateway.worker.services import Services
 
 
 class GatewayRequest(Request[Any, Any, Any]):
     caller: Caller  # set by the route's guard
     _raw: bytes | None = None
+    parse: Callable[[bytes], Json] = staticmethod(parse_body)
 
     @property
     def services(self) -> Services:
@@ -35,7 +36,7 @@ class GatewayRequest(Request[Any, Any, Any]):
 
     @property
     def header_values(self) -> dict[str, str]:
-        return _header_values(self.scope)
+        return header_values(self.scope)
 
     async def body(self) -> bytes:
         if self._raw is None:
@@ -50,28 +51,42 @@ class GatewayRequest(Request[Any, Any, Any]):
         limit_mb = (
             self.route_handler.opt.get("max_body_mb") or self.services.config.server.max_body_mb
         )
-        return b"".join([chunk async for chunk in self.chunks(limit_mb)])
+        self._check_size(self._announced, limit_mb)
+        chunk, more = await self._next_chunk(0, limit_mb)
+        if not more:
+            return chunk
+        return b"".join([chunk, *[each async for each in self.chunks(limit_mb, len(chunk))]])
 
-    async def chunks(self, limit_mb: float) -> AsyncIterator[bytes]:
-        size, more = 0, True
-        announced = next(
-            (int(v) for name, v in self.scope["headers"] if name == b"content-length"), 0
-        )
-        while more and max(size, announced) <= limit_mb * 2**20:
-            message = await self.receive()
-            if message["type"] != "http.request":
-                raise GatewayError(400, "The client left before its request was complete.")
-            chunk = message.get("body", b"")
-            size, more = size + len(chunk), message.get("more_body", False)
+    async def chunks(self, limit_mb: float, size: int = 0) -> AsyncIterator[bytes]:
+        """`size` has been read already."""
+        self._check_size(self._announced, limit_mb)
+        more = True
+        while more:
+            chunk, more = await self._next_chunk(size, limit_mb)
+            size += len(chunk)
             yield chunk
-        if max(size, announced) > limit_mb * 2**20:
+
+    @property
+    def _announced(self) -> int:
+        return int(dict(self.scope["headers"]).get(b"content-length", 0))
+
+    async def _next_chunk(self, size: int, limit_mb: float) -> tuple[bytes, bool]:
+        message = await self.receive()
+        if message["type"] != "http.request":
+            raise GatewayError(400, "The client left before its request was complete.")
+        chunk = message.get("body", b"")
+        self._check_size(size + len(chunk), limit_mb)
+        return chunk, message.get("more_body", False)
+
+    def _check_size(self, size: int, limit_mb: float) -> None:
+        if size > limit_mb * 2**20:
             raise GatewayError(413, f"The body is larger than {limit_mb:g} MB.", "body_too_large")
 
     async def json(self) -> Any:
         """The handler's `data`, checked here for errors that name the field and the fix."""
         if self.route_handler.opt.get("parses_own_body"):
             return None
-        body = parse_body(await self.body() or b"{}")
+        body = self.parse(await self.body() or b"{}")
         wanted = self.route_handler.parsed_data_field
         return convert(body, wanted.annotation) if wanted else body
 
@@ -90,39 +105,7 @@ async def encode_pages(response: Response[Any]) -> Response[Any]:
     return response
 
 
-def with_raw_paths(app: Litestar) -> ASGIApp:
-    """Routes on the undecoded path, so that `team%2F7` is one id, and gives each request its id."""
-
-    async def edge(scope: Scope, receive: Receive, send: Send) -> None:
-        if "raw_path" not in scope:
-            return await app(scope, receive, send)
-        scope["path"] = scope["raw_path"].decode("latin-1")
-        scope["state"]["services"] = app.state["services"]
-        request_id = scope["state"]["request_id"] = new_request_id()
-
-        async def send_with_id(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
-            await send(message)
-
-        if not (traces := app.state["services"].traces):
-            return await app(scope, receive, send_with_id)
-        method = scope.get("method", "")
-        with traces.request(method, _header_values(scope), request_id) as span:
-
-            async def send_and_note(message: Message) -> None:
-                if message["type"] == "http.response.start":
-                    # The route's template: a path can hold a user's id.
-                    name = f"{method} {scope.get('path_template', '')}".strip()
-                    traces.answered(span, name, message["status"])
-                await send_with_id(message)
-
-            return await app(scope, receive, send_and_note)
-
-    return edge
-
-
-def _header_values(scope: Scope) -> dict[str, str]:
+def header_values(scope: Scope) -> dict[str, str]:
     return {
         name.decode("latin-1"): value.decode("latin-1").strip() for name, value in scope["headers"]
     }

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from gateway.billing.call import Call
 from gateway.core.money import Rates, Usage, saving
 from gateway.upstream.result import Result
-from gateway.worker.tokenizer import count_all
+from gateway.worker.tokenizer import count_texts
 
 _UNITS = ("audio_ms", "characters", "images")
 
@@ -33,7 +33,7 @@ async def price(call: Call, result: Result) -> Charge:
     if usage is None and result.outcome == "failed":
         return Charge()
     if usage is None or (reply.wrote_since_usage and not reply.finished):
-        written = sum(await count_all([reply.written_texts()], call.turn.count))
+        written = await count_texts(reply.written_texts(), call.turn.count)
         usage = usage or Usage(call.prompt.tokens)
         usage = replace(usage, completion=max(usage.completion, written), estimated=True)
     usage = reply.measured(usage)

@@ -10,6 +10,7 @@ Positions here are indexes into the records given, which are the newest of the c
 
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from operator import attrgetter
 
 from gateway.core.errors import GatewayError, invalid
 from gateway.core.messages import Record
@@ -76,7 +77,7 @@ def fit(
     """
     starts = turn_starts(records)
     current = starts[-1] if starts else 0
-    sizes = [record.tokens for record in records]
+    sizes = list(map(attrgetter("tokens"), records))
     room = bounds.room - sum(sizes[current:])
     if room < 0:
         rounds = _rounds_to_drop(records, sizes, current, -room)

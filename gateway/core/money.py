@@ -137,17 +137,16 @@ class Rates:
             more += usage.cache_write_12h * (self.write_rate("12h") - self.cache_write)
         if usage.audio_ms or usage.characters or usage.images:
             more += self._for_media(usage)
+        if usage.audio_in or usage.audio_out or usage.web_searches or usage.file_searches:
+            more += usage.audio_in * self.audio_in + usage.audio_out * self.audio_out
+            more += usage.web_searches * self.web_search + usage.file_searches * self.file_search
         return _nano(
             more
             + fresh * self.input
             + usage.cached * self.cached_input
             + usage.cache_write * self.cache_write
-            + usage.audio_in * self.audio_in
             + written * self.output
             + usage.reasoning * self.reasoning
-            + usage.audio_out * self.audio_out
-            + usage.web_searches * self.web_search
-            + usage.file_searches * self.file_search
             + self.request
         )
 

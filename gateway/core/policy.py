@@ -39,6 +39,7 @@ def is_raised(stored: Cut, now: Cut) -> bool:
 def lifetime_ms(history: History, kind: Kind) -> int:
     """How long an idle conversation is kept; 0 is for ever, or for unnamed ones not at all."""
     named = (history.ttl_days or 0) * 24
-    hours = {"unnamed": history.unnamed_ttl_hours, "responses": history.response_ttl_days * 24}
-    own = hours.get(kind, named)
+    if kind == "named":
+        return math.ceil(named * HOUR_MS)
+    own = history.unnamed_ttl_hours if kind == "unnamed" else history.response_ttl_days * 24
     return math.ceil(min(own, named or own) * HOUR_MS)

@@ -25,6 +25,7 @@ Endpoint = Literal[
     "moderation",
 ]
 
+_STRATEGIES = get_args(Strategy)
 _OVERRIDES = {
     "x-history-max-tokens": "max_tokens",
     "x-history-max-messages": "max_messages",
@@ -60,6 +61,7 @@ class ModelRequest:
     tags: tuple[str, ...] = ()
     uploads: tuple[Upload, ...] = ()
     audio_ms: int | None = None  # of the upload, if the file says
+    size: int = 0  # of its JSON, in bytes
 
     @property
     def kind(self) -> str:
@@ -98,7 +100,7 @@ def read_tags(encoded: str) -> tuple[str, ...]:
 
 def read_overrides(headers: Mapping[str, str]) -> Json:
     overrides: Json = {}
-    if strategy := header_choice(headers, "X-History-Strategy", get_args(Strategy)):
+    if strategy := header_choice(headers, "X-History-Strategy", _STRATEGIES):
         overrides["strategy"] = strategy
     for header, setting in _OVERRIDES.items():
         if value := headers.get(header):

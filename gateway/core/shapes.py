@@ -1,5 +1,6 @@
 """Checks the fields of a request that the gateway reads. The rest is the provider's to judge."""
 
+from itertools import repeat
 from typing import Any, TypeVar
 
 from gateway.core.errors import invalid
@@ -31,9 +32,9 @@ def required_objects(value: Any, name: str, most: int) -> list[Json]:
         raise invalid(
             name, f"has {len(value):,} entries; the limit is {most:,}", "too_many_messages"
         )
-    for index, entry in enumerate(value):
-        if not isinstance(entry, dict):
-            raise invalid(f"{name}[{index}]", "must be an object", "invalid_type")
+    are_objects = list(map(isinstance, value, repeat(dict)))
+    if not all(are_objects):
+        raise invalid(f"{name}[{are_objects.index(False)}]", "must be an object", "invalid_type")
     return value
 
 

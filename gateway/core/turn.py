@@ -86,6 +86,7 @@ class Prompt(Struct, frozen=True):
     has_jumped: bool = False  # the cut has, on this turn
     recalled: Recalled = field(default_factory=Recalled)
     remembered: Remembered = field(default_factory=Remembered)
+    stored_bytes: int | None = None  # at most, of the stored messages in it, if that is known
 
 
 class Overflow(NamedTuple):

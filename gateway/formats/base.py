@@ -115,6 +115,10 @@ class Conversing(Format):
     def repaired(self, records: list[Record], target: Target, ids: dict[str, str]) -> list[Json]:
         """Records of this format as a prompt that `target` takes. `ids` renames tool calls."""
 
+    def as_they_are(self, records: list[Record]) -> list[Json] | None:
+        """Their messages, if it is quick to see that no target needs them repaired."""
+        return None
+
     @abstractmethod
     def as_sent(self, message: Json, target: Target, /) -> Json | None:
         """A client's own message, less any reasoning that `target` cannot read."""

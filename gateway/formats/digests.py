@@ -12,8 +12,10 @@ import msgspec
 def digest(role: str, text: str, rest: list[Any]) -> str:
     if role == "assistant":
         text = text.strip()  # front ends trim what they show, and resend that
-    encoded = msgspec.json.encode(rest, order="sorted") if rest else b""
-    return blake2b(f"{role} {len(text)} {text}".encode() + encoded, digest_size=16).hexdigest()
+    meaning = f"{role} {len(text)} {text}".encode()
+    if rest:
+        meaning += msgspec.json.encode(rest, order="sorted")
+    return blake2b(meaning, digest_size=16).hexdigest()
 
 
 def call_meanings(calls: list[tuple[str, str, str]]) -> list[Any]:

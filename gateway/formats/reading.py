@@ -21,6 +21,8 @@ from gateway.core.shapes import optional
 from gateway.core.uploads import Upload
 from gateway.formats.table import CONVERSING, FORMATS
 
+_MODES = get_args(Mode)
+
 
 def read_request(
     endpoint: Endpoint,
@@ -37,7 +39,7 @@ def read_request(
     if not isinstance(model, str) or not 1 <= len(model) <= 256:
         raise invalid("model", "is required, as text of up to 256 characters")
     request = ModelRequest(endpoint, request_id, model, body, user=end_user(headers, body))
-    request.uploads = uploads
+    request.uploads, request.size = uploads, len(raw)
     if "x-tags" in headers:
         request.tags = read_tags(headers["x-tags"])
     if endpoint in CONVERSING:
@@ -76,4 +78,4 @@ def _read_naming(request: ModelRequest, headers: Mapping[str, str], history: His
     # A front end's own errand, such as a title. An older one leaves its placeholder unfilled.
     if headers.get(history.task_header.lower(), "") not in ("", "{{TASK}}"):
         mode = "off"
-    request.mode = header_choice(headers, "X-History-Mode", get_args(Mode)) or mode
+    request.mode = header_choice(headers, "X-History-Mode", _MODES) or mode

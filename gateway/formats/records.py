@@ -1,6 +1,7 @@
 """What a stored message means, whichever format it came in."""
 
 from collections.abc import Iterable
+from itertools import repeat
 
 from gateway.core.jsontext import Json
 from gateway.core.messages import Record
@@ -9,6 +10,10 @@ from gateway.formats.table import CONVERSING
 
 def record_of(message: Json, api: str, at_ms: int = 0) -> Record:
     return CONVERSING[api].record(message, at_ms)
+
+
+def records_of(messages: list[Json], api: str, at_ms: int) -> list[Record]:
+    return list(map(CONVERSING[api].record, messages, repeat(at_ms))) if messages else []
 
 
 def text_in(record: Record) -> str:

@@ -46,6 +46,7 @@ class Reply(ABC):
     keep_alive = sse.KEEP_ALIVE
     content_type = ""  # if the client gets neither JSON nor events
     charge_of: Callable[[int], int] = int  # turns a cost into what the client is shown
+    _reported: Usage | None = None
 
     def __init__(self, ask: ModelRequest, rates: FindRates, show_cost: bool) -> None:
         self.request = ask
@@ -55,9 +56,7 @@ class Reply(ABC):
         self.closed = False  # and nothing more will follow it
         self.has_output = False  # more than an opening that announces it
         self.wrote_since_usage = False
-        self.pieces: list[
-            Piece
-        ] = []  # after `translate_for`: what has come, for the caller to take
+        self.pieces: list[Piece] = []  # after `translate_for`: for the caller to take
         self._rates = rates
         self._show_cost = show_cost
 
@@ -136,7 +135,8 @@ class Reply(ABC):
         return encode(self.document)
 
     def usage(self) -> Usage | None:
-        return read_usage(self.document.get("usage"))
+        self._reported = read_usage(self.document.get("usage"))
+        return self._reported
 
     def rates_for(self, prompt_tokens: int, model: object = None) -> Rates | None:
         """The tier and the model that served the call set its price."""
@@ -146,7 +146,7 @@ class Reply(ABC):
     def seal(self, usage: Usage, cost: int | None) -> None:
         """Put the billed usage and its cost into the document."""
         reported = as_object(self.document.get("usage"))
-        if usage.estimated or self.usage() is None:
+        if usage.estimated or not (self._reported or self.usage()):
             reported = self._usage_fields(usage)
         self.document["usage"] = self._with_cost(reported, cost)
 

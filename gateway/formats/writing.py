@@ -6,6 +6,7 @@ The same draft always gives the same bytes, which is what a provider's cache nee
 import re
 from hashlib import blake2b
 from itertools import groupby, takewhile
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from gateway.formats.table import CONVERSING
 from gateway.formats.target import Target
 
 _SHORT_ID = re.compile("[A-Za-z0-9]{9}")
+_API = attrgetter("api")
 
 
 def write_prompt(wire: Conversing, draft: Draft, target: Target) -> list[Json]:
@@ -32,9 +34,11 @@ def write_records(wire: Conversing, draft: Draft, target: Target) -> list[Json]:
         at = max(i for i, record in enumerate(records) if record.role == "user" and record.message)
         quoted = with_text(CONVERSING[records[at].api], records[at].message, before=draft.quotation)
         records[at] = replace(records[at], message=quoted)
-    is_native = {record.api for record in records} <= {wire.name}
+    is_native = set(map(_API, records)) <= {wire.name}
     if draft.is_as_sent and is_native:
         return [m for record in records if (m := wire.as_sent(record.message, target))]
+    if is_native and (plain := wire.as_they_are(records)):
+        return plain
     ids = _renamed_calls(wire, records, target)
     return wire.repaired(records if is_native else _translated(wire, records, target), target, ids)
 

@@ -36,7 +36,7 @@ async def build_prompt(
     records, rounds = thread.records, fitted.dropped_rounds
     sent = thread.as_sent(range(fitted.first, rounds.start if rounds else len(records)))
     sent += thread.as_sent(range(rounds.stop, len(records))) if rounds else []
-    current = fitted.current_tokens
+    current, own = fitted.current_tokens, len(sent)
     first = thread.start + fitted.first
     summary = thread.summary.tokens if fitted.with_summary and first else 0
     has_jumped = cut.position != _stored_cut(turn, thread).position and not is_fallback
@@ -48,12 +48,13 @@ async def build_prompt(
     history = remembered.tokens + summary + quoted + fitted.kept_tokens
     stable = [remembered.text, SUMMARY_HEADING + thread.summary.text if summary else ""]
     dropped = first + len(rounds)
+    whole = await store.conversations.whole(turn.caller.tenant, thread.home, sent := lasting + sent)
     draft = Draft(
         thread.pinned,
-        await store.conversations.whole(turn.caller.tenant, thread.home, lasting + sent),
+        whole,
         summary="\n\n".join(filter(None, stable)),
         quotation=recalled.text,
-        is_as_sent=thread.is_whole and len(sent) == len(records),
+        is_as_sent=thread.is_whole and own == len(records),
         conversation=thread.conversation.id if _will_repeat(turn, thread, cut) else "",
     )
     return Prompt(
@@ -72,12 +73,13 @@ async def build_prompt(
         trimmed_tokens=max(0, thread.total_tokens - fitted.kept_tokens - current) if dropped else 0,
         new_tokens=sum(record.tokens for record in records[-len(thread.asked) - 1 :]),
         first=first,
-        can_shrink=len(sent) > 1 or history > 0,
+        can_shrink=own > 1 or history > 0,
         cut=None if is_fallback or thread.is_whole else cut,
         summary_share=bounds.summary_share,
         has_jumped=has_jumped,
         recalled=recalled,
         remembered=remembered,
+        stored_bytes=(len(sent) * thread.home.widest or None) if whole is sent else None,
     )
 
 

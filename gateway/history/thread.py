@@ -1,5 +1,6 @@
 """A conversation as one turn sees it: its newest stored records, then the request's new ones."""
 
+from itertools import count
 from typing import Any
 
 from msgspec import Struct, field
@@ -63,11 +64,15 @@ class Thread(Struct, frozen=True):
     def as_sent(self, indexes: range) -> list[Record]:
         """Those of its records, in the client's own words wherever the request repeats them."""
         records = self.records[indexes.start : indexes.stop]
-        for offset, record in enumerate(records if self.copies else ()):
-            copy = self.copies.get(self.start + indexes.start + offset)
-            if copy and record.message and copy.message != record.message:
-                records[offset] = replace(record, message=copy.message, api=copy.api, media=())
-        return records
+        if not self.copies:
+            return records
+        copies = map(self.copies.get, count(self.start + indexes.start))
+        return [
+            replace(record, message=copy.message, api=copy.api, media=())
+            if copy and copy.message != record.message and record.message
+            else record
+            for record, copy in zip(records, copies, strict=False)
+        ]
 
     def changed_fields(self) -> dict[str, Any]:
         stored = self.conversation.pinned

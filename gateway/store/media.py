@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -33,7 +34,9 @@ async def fetch(link: Link, tenant: str, handle: str, names: Iterable[str]) -> d
 
 
 async def restore(link: Link, tenant: str, handle: str, records: list[Record]) -> list[Record]:
-    """The records with their whole messages."""
+    """The records with their whole messages: the same list, if none is abridged."""
+    if not any(map(attrgetter("media"), records)):
+        return records
     whole = []
     for record in records:
         if record.media:

@@ -1,7 +1,7 @@
 """Prices a call, commits its counters, ledger entry and text in one write, and logs it."""
 
 import time
-from itertools import chain
+from itertools import chain, compress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -85,7 +85,7 @@ async def _write(
             marker_ttl_s=store.marker_ttl_s,
             ledger_entries=services.config.retention.ledger_entries,
             payer=payer,
-            counts=[str(part) for pair in counts.items() if pair[1] for part in pair],
+            counts=[*map(str, chain.from_iterable(compress(counts.items(), counts.values())))],
             entry=[*chain.from_iterable(entry.items())],
             rates=[
                 r._replace(amount=used - r.amount) for r in hold.rate_limits if r.unit == "tokens"

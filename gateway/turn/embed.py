@@ -22,7 +22,7 @@ from gateway.turn.own_calls import call_for_conversation
 from gateway.upstream.failures import ProviderError
 from gateway.upstream.routes import Route
 from gateway.worker.services import Services, new_request_id
-from gateway.worker.tokenizer import count_all
+from gateway.worker.tokenizer import count_texts
 
 log = logging.getLogger("gateway")
 
@@ -143,7 +143,7 @@ async def _embedded(
     """It has no fallback: another model's vectors would be of no use."""
     body, count = {"input": texts}, services.tokenizer.count
     request = ModelRequest("embeddings", new_request_id(), route.name, body, user=known.user)
-    request.purpose, tokens = "recall", sum(await count_all([texts], count))
+    request.purpose, tokens = "recall", await count_texts(texts, count)
     began, at_ms = time.perf_counter(), time.time_ns() // 10**6
     turn = Turn(caller, request, caller.history, count, began, at_ms, [], [], tokens)
     reply = await call_for_conversation(services, turn, [route], known)

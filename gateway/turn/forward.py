@@ -20,7 +20,7 @@ from gateway.turn.client import Client
 from gateway.upstream.failures import ProviderError, unreachable
 from gateway.upstream.provider import Answer
 from gateway.upstream.result import Outcome, Result
-from gateway.worker.encoding import encode_in_turns
+from gateway.worker.encoding import LONG_BYTES, encode_in_turns
 from gateway.worker.metrics import Metrics
 
 _USAGE_WAIT_S = 5  # after the last choice has finished
@@ -124,7 +124,7 @@ class _Exchange:
         body: Form | bytes
         if uploads:
             body = Form(sent.body, uploads)
-        elif self._call.prompt.tokens < _FEW_TOKENS:
+        elif _is_short(self._call):
             body = encode(sent.body)
         else:
             body = await encode_in_turns(sent.body)
@@ -210,6 +210,14 @@ class _Exchange:
             await self._client.start_stream(self._headers)
         if events:
             await self._client.send(events)
+
+
+def _is_short(call: Call) -> bool:
+    """Whether its body is sure to be encoded in a moment."""
+    stored, request = call.prompt.stored_bytes, call.turn.request
+    if stored is None or FORMATS[request.endpoint].keeps_replies:  # it may refer to stored media
+        return call.prompt.tokens < _FEW_TOKENS
+    return stored + request.size < LONG_BYTES
 
 
 def _identity(call: Call) -> Json:

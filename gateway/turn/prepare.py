@@ -6,13 +6,13 @@ from gateway.core.messages import split_pinned
 from gateway.core.request import ModelRequest
 from gateway.core.tenants import Caller, narrowed
 from gateway.core.turn import Turn
-from gateway.formats.records import record_of
+from gateway.formats.records import records_of
 from gateway.formats.table import FORMATS
 from gateway.history.references import resolve_references
 from gateway.turn.embed import embedder_for
 from gateway.upstream.routes import Route
 from gateway.worker.services import Services
-from gateway.worker.tokenizer import count_all
+from gateway.worker.tokenizer import count_texts
 
 
 async def prepare(services: Services, caller: Caller, request: ModelRequest, route: Route) -> Turn:
@@ -22,13 +22,13 @@ async def prepare(services: Services, caller: Caller, request: ModelRequest, rou
     count = await tokenizer.counter_for(route.upstream_model)
     if wire.keeps_replies:
         messages = await resolve_references(services.store, caller.tenant, request)
-    pinned, incoming = split_pinned([record_of(m, request.endpoint, at_ms) for m in messages])
+    pinned, incoming = split_pinned(records_of(messages, request.endpoint, at_ms))
     await tokenizer.count_pinned(pinned, count)
     other_tokens, texts = wire.countable_fields(request.body)
     if len(texts) == 1:  # tool definitions, which most requests repeat
         other_tokens += await tokenizer.count_repeated(texts[0], count)
     else:
-        other_tokens += sum(await count_all([texts], count))
+        other_tokens += await count_texts(texts, count)
     settings = narrowed(caller.history, request.overrides)
     embed = None if request.is_preview else embedder_for(services, caller, request.user)
     return Turn(

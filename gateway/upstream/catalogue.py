@@ -4,7 +4,7 @@ import re
 import time
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from genai_prices import UpdatePrices
 from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
@@ -26,7 +26,8 @@ class Catalogue:
             self._updater = UpdatePrices(settings.refresh_hours * 3600)
             self._updater.url = settings.url or self._updater.url
         # Clients choose the names, and the library's own caches have no bound.
-        self._entry = lru_cache(4096)(_look_up)
+        self._entry = lru_cache(4096)(partial(_look_up, 0))
+        self._checked_s, self._edition = 0, (0, 0)
         get_snapshot()
 
     def start(self) -> None:
@@ -58,9 +59,12 @@ class Catalogue:
         self, provider: str | None, model: str, service_tier: str
     ) -> tuple[int | None, Tiers]:
         # Prices change with the time of day and with a refresh, so an entry serves for one minute.
-        return self._entry(
-            provider, model.lower(), service_tier, int(time.time() // 60), id(get_snapshot())
-        )
+        if not self._checked_s <= (now := time.time()) < self._checked_s + 1:
+            self._checked_s = int(now)
+            if (edition := (int(now // 60), id(get_snapshot()))) != self._edition:
+                self._edition = edition
+                self._entry = lru_cache(4096)(partial(_look_up, edition[0]))
+        return self._entry(provider, model, service_tier)
 
 
 def provider_id(name: str, upstream: Upstream) -> str | None:
@@ -77,8 +81,9 @@ def provider_id(name: str, upstream: Upstream) -> str | None:
 
 
 def _look_up(
-    provider: str | None, model: str, service_tier: str, minute: int, _snapshot: int
+    minute: int, provider: str | None, model: str, service_tier: str
 ) -> tuple[int | None, Tiers]:
+    model = model.lower()
     # Google's own prefix, and OpenRouter's suffixes that choose a host, are no part of the name.
     bare = re.sub(r"^models/|:(nitro|floor|online|exacto)$", "", model)
     info = _find(provider, model) or _find(provider, bare)

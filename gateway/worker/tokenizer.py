@@ -60,7 +60,7 @@ class Tokenizer:
             return 0
         identity = count, blake2b(text.encode(), digest_size=16).digest()
         if (tokens := self._remembered.get(identity)) is None:
-            tokens = (await count_all([[text]], count))[0]
+            tokens = await count_texts([text], count)
             if len(self._remembered) >= _REMEMBERED:
                 self._remembered.clear()
             self._remembered[identity] = tokens
@@ -91,22 +91,29 @@ class Tokenizer:
 
 async def count_records(records: list[Record], count: CountText) -> None:
     """Fill in each record's `tokens`. A silent one has none, since no prompt holds it."""
-    parts = [countable_in(record) for record in records]
-    counted = await count_all([texts for _, texts in parts], count)
-    for record, (fixed, _), tokens in zip(records, parts, counted, strict=True):
-        record.tokens = 0 if record.silent else fixed + tokens
+    parts, characters = [], 0
+    for record in records:
+        parts.append((record, *countable_in(record)))
+        characters += sum(map(len, parts[-1][2]))
+    if characters > _OFF_LOOP_CHARACTERS:
+        await asyncio.to_thread(_fill_in, parts, count)
+    else:
+        _fill_in(parts, count)
 
 
-async def count_all(groups: list[list[str]], count: CountText) -> list[int]:
-    def work() -> list[int]:
-        return [sum(map(count, texts)) for texts in groups]
+def _fill_in(parts: list[tuple[Record, int, list[str]]], count: CountText) -> None:
+    for record, fixed, texts in parts:
+        record.tokens = 0 if record.silent else sum(map(count, texts), fixed)
 
-    characters = sum(len(text) for texts in groups for text in texts)
-    return await asyncio.to_thread(work) if characters > _OFF_LOOP_CHARACTERS else work()
+
+async def count_texts(texts: list[str], count: CountText) -> int:
+    if sum(map(len, texts)) > _OFF_LOOP_CHARACTERS:
+        return await asyncio.to_thread(sum, map(count, texts))
+    return sum(map(count, texts))
 
 
 def _count(encoding: tiktoken.Encoding, text: str) -> int:
-    return sum(len(encoding.encode_ordinary(piece)) for piece in slices(text)) if text else 0
+    return sum(map(len, map(encoding.encode_ordinary, slices(text)))) if text else 0
 
 
 def _encoding_of(model: str) -> str:

@@ -25,6 +25,7 @@ class Chat(OpenAIFormat):
     split_roles = ("assistant",)
 
     repaired = staticmethod(prompt.repaired)
+    as_they_are = staticmethod(prompt.as_they_are)
     as_sent = staticmethod(prompt.as_sent)
     to_neutral = staticmethod(neutral.to_neutral)
     from_neutral = staticmethod(neutral.from_neutral)
@@ -47,7 +48,8 @@ class Chat(OpenAIFormat):
     ) -> Outgoing:
         body = request.body | {"model": target.model, "messages": messages}
         # A provider may send a field in a reply, and refuse it in a request.
-        added = {name for m in messages if len(m) > 2 and m["role"] == "assistant" for name in m}
+        rich = messages if max(map(len, messages), default=0) > 2 else ()
+        added = {name for m in rich if len(m) > 2 and m["role"] == "assistant" for name in m}
         added -= {*neutral.PORTABLE}
         options = as_object(body.get("stream_options"))
         if "stream_options" in target.refused:

@@ -6,6 +6,9 @@
 - Neither an empty reply nor a prefill leaves two messages of one role side by side.
 """
 
+from itertools import compress, count, repeat
+from operator import attrgetter, gt
+
 from gateway.core.jsontext import Json, as_object, objects_in
 from gateway.core.messages import Record
 from gateway.formats.chat.neutral import PORTABLE, PORTABLE_IN_CALL, seals_in
@@ -18,6 +21,25 @@ from gateway.formats.target import Target
 ONLY_IN_REPLIES = ("annotations", "audio", "executed_tools", "channel", "images", "index", "parsed")
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details")
 _SYSTEM = ("system", "developer")
+_MESSAGE = attrgetter("message")
+
+
+def as_they_are(records: list[Record]) -> list[Json] | None:
+    """Plain questions and answers in turn, as most conversations are. The loops here run in C."""
+    messages = list(map(_MESSAGE, records))
+    texts = list(map(dict.get, messages, repeat("content")))
+    if set(map(type, texts)) != {str} or not all(texts):
+        return None
+    roles = list(map(dict.get, messages, repeat("role")))
+    first = roles[0] in _SYSTEM
+    if set(roles[first::2]) != {"user"} or not set(roles[first + 1 :: 2]) <= {"assistant"}:
+        return None
+    for at in compress(count(), map(gt, map(len, messages), repeat(2))):
+        values = list(messages[at].values())  # OpenAI's replies come with two that are empty
+        if not records[at].origin or values.count(None) + values.count([]) < len(values) - 2:
+            return None
+        messages[at] = {name: value for name, value in messages[at].items() if value}
+    return messages
 
 
 def repaired(records: list[Record], target: Target, ids: dict[str, str]) -> list[Json]:

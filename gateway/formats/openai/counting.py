@@ -19,6 +19,8 @@ _LOW_DETAIL_TOKENS = 85
 def countable(message: Json) -> tuple[int, list[str]]:
     """A message's fixed tokens, and the texts to be counted on top of them."""
     fixed = PER_MESSAGE + 1  # every role is one token
+    if len(message) == 2 and "role" in message and type(text := message.get("content")) is str:
+        return fixed, [text]  # most messages
     if not is_message(message) and message.get("type") not in CALL_ITEMS + RESULT_ITEMS:
         return _countable_item(message)
     texts = [text_of(message)]

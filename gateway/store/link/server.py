@@ -14,7 +14,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, cast
 
 import hiredis
@@ -73,8 +72,15 @@ def _in_groups(batch: list[_Queued]) -> list[list[_Queued]]:
 def _packed(group: list[_Queued]) -> bytes:
     if len(group) == 1:
         return group[0].packed
-    more = chain.from_iterable(queued.command[Joinable.SHARED :] for queued in group[1:])
-    return _pack((*group[0].command, *more))
+    shared = _bare(_pack(group[0].command[: Joinable.SHARED]))
+    count = Joinable.SHARED + sum(len(queued.command) - Joinable.SHARED for queued in group)
+    calls = (_bare(queued.packed)[len(shared) :] for queued in group)
+    return b"".join([b"*%d\r\n" % count, shared, *calls])
+
+
+def _bare(packed: bytes) -> memoryview:
+    """Without the line that counts its arguments."""
+    return memoryview(packed)[packed.index(b"\n") + 1 :]
 
 
 class _Carrier:
@@ -125,10 +131,10 @@ class Server:
     def send(self, kind: Hashable, command: Command) -> asyncio.Future[Any]:
         # Packed here, so that an argument which cannot be encoded fails no one else's command.
         packed = _pack(command)
-        loop = asyncio.get_running_loop()
-        self._queue(kind, command, packed, reply := loop.create_future())
         if self._timer is None:
-            self._timer = loop.call_later(_TICK_S, self._tick, time.monotonic())
+            self._loop = asyncio.get_running_loop()  # seldom, since it costs a system call
+            self._timer = self._loop.call_later(_TICK_S, self._tick, time.monotonic())
+        self._queue(kind, command, packed, reply := self._loop.create_future())
         return reply
 
     def reconnect(self, unless_at: Address | None = None) -> bool:
@@ -164,7 +170,7 @@ class Server:
             lane.carriers.append(carrier := _Carrier(self._pool, self))
         lane.running += 1
         carrier.ticks = 0
-        carrier.task = asyncio.create_task(self._carry(lane, carrier))
+        carrier.task = self._loop.create_task(self._carry(lane, carrier))
 
     async def _carry(self, lane: _Lane, carrier: _Carrier) -> None:
         try:
@@ -221,7 +227,7 @@ class Server:
             self._tend(lane)
         self._timer = None
         if any(lane.running for lane in self._lanes):
-            self._timer = asyncio.get_running_loop().call_later(_TICK_S, self._tick, now)
+            self._timer = self._loop.call_later(_TICK_S, self._tick, now)
 
     def _tend(self, lane: _Lane) -> None:
         self._time_out(lane.waiting, self.heard_at)

@@ -1,0 +1,64 @@
+"""What each request meets first: it gets its id and its span, and is sent to its route."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from litestar import Litestar
+from litestar.handlers import ASGIRouteHandler
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
+
+from gateway.api.errors import error_response
+from gateway.api.http import GatewayRequest, header_values
+from gateway.worker.services import new_request_id
+
+
+def with_edge(app: Litestar, model_calls: Iterable[ASGIRouteHandler]) -> ASGIApp:
+    """Routes on the undecoded path, so that `team%2F7` is one id.
+
+    `model_calls` skip Litestar's router and middleware, which cost a twentieth of a turn's time.
+    """
+    direct = {path: partial(_run, app, each) for each in model_calls for path in each.paths}
+
+    async def edge(scope: Scope, receive: Receive, send: Send) -> None:
+        if "raw_path" not in scope:
+            return await app(scope, receive, send)
+        path = scope["path"] = scope["raw_path"].decode("latin-1")
+        services = scope["state"]["services"] = app.state["services"]
+        request_id = scope["state"]["request_id"] = new_request_id()
+        route = direct.get(path, app)
+
+        def send_with_id(message: Message) -> Any:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
+            return send(message)
+
+        if not (traces := services.traces):
+            return await route(scope, receive, send_with_id)
+        method = scope.get("method", "")
+        with traces.request(method, header_values(scope), request_id) as span:
+
+            async def send_and_note(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    # The route's template: a path can hold a user's id.
+                    name = f"{method} {scope.get('path_template', '')}".strip()
+                    traces.answered(span, name, message["status"])
+                await send_with_id(message)
+
+            return await route(scope, receive, send_and_note)
+
+    return edge
+
+
+async def _run(
+    app: Litestar, handler: ASGIRouteHandler, scope: Scope, receive: Receive, send: Send
+) -> None:
+    """Such a handler raises only before it has begun its response."""
+    scope["litestar_app"], scope["route_handler"] = app, handler
+    scope["path_template"] = scope["path"]
+    try:
+        await handler.fn(scope, receive, send)
+    except Exception as exception:
+        request = GatewayRequest(scope, receive, send)
+        response = error_response(request, exception).to_asgi_response(None, request)
+        await response(scope, receive, send)
