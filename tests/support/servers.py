@@ -59,7 +59,7 @@ class RedisServer:
         command = [REDIS_SERVER, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         command += ["--appendonly", "yes", "--logfile", "redis.log", *self.options]
         self.process = subprocess.Popen(command, cwd=self.folder)
-        eventually(self._answers)
+        eventually(self._answers, 120)  # it may have a long log to load
 
     def _answers(self):
         assert self.process.poll() is None, (self.folder / "redis.log").read_text()

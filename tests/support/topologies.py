@@ -38,9 +38,9 @@ def start_sentinel(stack, folder, master_port, *options):
 class Cluster(ExitStack):
     """Three masters."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         super().__init__()
-        self._folder = folder
+        self._folder, self._options = folder, options
         self.nodes = []
         for number in range(3):
             first, last = SLOTS * number // 3, SLOTS * (number + 1) // 3 - 1
@@ -69,8 +69,9 @@ class Cluster(ExitStack):
         )
 
         def migrate(share):
-            names = source.client.execute_command("CLUSTER", "GETKEYSINSLOT", slot, 10_000)
-            source.client.migrate("127.0.0.1", target.port, names[::share], 0, 10_000)
+            names = source.client.execute_command("CLUSTER", "GETKEYSINSLOT", slot, 10**7)[::share]
+            for first in range(0, len(names), 1000):
+                source.client.migrate("127.0.0.1", target.port, names[first:][:1000], 0, 10_000)
 
         target.client.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", source_id)
         source.client.execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
@@ -83,6 +84,7 @@ class Cluster(ExitStack):
     def _add_node(self):
         bus = free_port()
         options = ["--cluster-enabled", "yes", "--cluster-port", str(bus), *PROMPT_SYNC]
+        options += self._options
         node = self.enter_context(RedisServer(self._folder / str(len(self.nodes)), *options))
         for other in self.nodes:
             other.client.execute_command("CLUSTER", "MEET", "127.0.0.1", node.port, bus)
