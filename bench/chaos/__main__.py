@@ -23,27 +23,43 @@ from tests.support.databases import SERVERS
 @click.option("--clients", default=48, type=click.IntRange(1, 500))
 @click.option("--workers", default=2, type=click.IntRange(1, 8), help="For each gateway.")
 @click.option("--archive", default="postgresql", type=click.Choice(["off", *SERVERS]))
+@click.option("--cluster", is_flag=True, help="Run on a Redis Cluster.")
+@click.option("--minutes", default=40, type=click.IntRange(1, 180), help="The most, for the turns.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder for logs and data.")
 def main(
-    seed: int, turns: int, faults: int, clients: int, workers: int, archive: str, keep: Path | None
+    seed: int,
+    turns: int,
+    faults: int,
+    clients: int,
+    workers: int,
+    archive: str,
+    cluster: bool,
+    minutes: int,
+    keep: Path | None,
 ) -> None:
     with (
         tempfile.TemporaryDirectory() as spare,
-        Site(keep or Path(spare), seed, workers, archive) as site,
+        Site(keep or Path(spare), seed, workers, archive, cluster) as site,
     ):
         began = time.monotonic()
-        journal = asyncio.run(storm(site, seed, turns, faults, clients))
-        seconds = round(time.monotonic() - began)
+        journal = asyncio.run(storm(site, seed, turns, faults, clients, 60 * minutes))
+        calmed = time.monotonic()
         settle(site)
+        settled = time.monotonic()
         result = audit(site, journal.replies)
+        seconds = {"turns": calmed - began, "settling": settled - calmed}
+        seconds["audit"] = time.monotonic() - settled
+    if (taken := journal.turns.total()) < turns:
+        result.findings["time"].append(f"only {taken} turns fitted in {minutes} minutes")
     report = {
-        "seconds": seconds,
+        "seconds": {phase: round(length, 1) for phase, length in seconds.items()},
         "faults": Counter(fault.__name__ for fault in schedule(site, seed, turns, faults).values()),
         "provider": site.model.moods,
         "turns": journal.turns,
         "tries": journal.tries,
-        "audit": result.figures,
-        "findings": result.findings,
+        "audit": dict(sorted(result.figures.items())),
+        "findings": {check: len(found) for check, found in result.findings.items()},
+        "first findings": {check: found[:20] for check, found in result.findings.items()},
     }
     click.echo(json.dumps(report, indent=2))
     sys.exit(bool(result.findings))

@@ -3,17 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from bench.chaos.stored import Stored
 from tests.support.databases import run_sql
-from tests.support.tenant import Tenant
 
 _CALL = ("request_id", "outcome", "prompt_tokens", "completion_tokens", "cost_nano_usd")
 
 
-def archive_findings(tenant: Tenant, url: str, figures: Counter[str]) -> Iterator[str]:
+def archive_findings(stored: Stored, url: str, figures: Counter[str]) -> Iterator[str]:
     """The other checks hold the ledger to the provider's bill, and the API to what was received."""
+    tenant = stored.tenant
     ledger = {
-        id_: tuple(entry.get(name, "0") for name in _CALL)
-        for id_, entry in tenant.redis.xrange(f"gw:usage:{{{tenant.id}}}:ledger")
+        id_: tuple(entry.get(name, "0") for name in _CALL) for id_, entry in stored.ledger.items()
     }
     query = f"SELECT entry_id, {', '.join(_CALL)} FROM calls WHERE tenant_id = :tenant"
     rows = run_sql(url, query, tenant=tenant.id)
@@ -33,15 +33,9 @@ def archive_findings(tenant: Tenant, url: str, figures: Counter[str]) -> Iterato
     for id_, position, content, nano in run_sql(url, query, tenant=tenant.id):
         saved[id_].append((position, content, nano))
         figures["rows in messages"] += 1
-    path, admin = f"{tenant.admin_path}/conversations", tenant.gateway.admin
-    page = {"has_more": True, "last_id": ""}
-    while page["has_more"]:
-        page = admin.get(path, params={"limit": 1000, "after": page["last_id"]}).json()
-        for id_ in (each["id"] for each in page["data"]):
-            messages = admin.get(f"{path}/{id_}/messages?limit=1000").json()["data"]
-            shown = [(each["position"], each["text"], each["cost_nano_usd"]) for each in messages]
-            if shown != saved.pop(id_, []):
-                yield f"{id_} has other rows than messages"
+    for id_ in stored.listed():
+        if stored.messages(id_) != saved.pop(id_, []):
+            yield f"{id_} has other rows than messages"
     for id_ in saved:
         yield f"{id_} has rows, and is not listed"
     state = f"gw:archive:{{{tenant.id}}}:state"

@@ -1,23 +1,26 @@
 """Compares what clients received, what the provider served, and what Redis and SQL hold."""
 
+import json
 import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from bench.chaos.archive_audit import archive_findings
 from bench.chaos.clients import Reply
-from bench.chaos.model import Tokens, tokens_of
-from bench.chaos.site import LEASE_S, Site
+from bench.chaos.model import OPENING_TOKENS, Served, Tokens, tokens_of
+from bench.chaos.progress import say
+from bench.chaos.site import LEASE_S, MARKUP_PERCENT, Site
+from bench.chaos.stored import Entry, Stored
 from tests.archive.archived import Archived
 from tests.support.tenant import Tenant
 
-Entry = dict[str, str]
-
 _WORK = ("holds", "hold-leases", "jobs", "jobs-again")
-_SUMMED = ("prompt_tokens", "completion_tokens", "cost_nano_usd")
+_SUMMED = ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_nano_usd")
+_CATCH_UP_S = 180  # for the archive, which may fall behind on a busy machine
 
 
 @dataclass
@@ -28,46 +31,73 @@ class Audit:
 
 def settle(site: Site) -> None:
     """Gives commits on disk, expiring holds and jobs a bounded time. The audit names the rest."""
-    names = [f"gw:data:{{{tenant}}}:{name}" for tenant in site.tenants for name in _WORK]
     deadline = time.monotonic() + 15 * LEASE_S
-    while time.monotonic() < deadline and (
-        site.commits_on_disk() or site.redis.client.exists(*names)
-    ):
-        time.sleep(0.1)
+    for id_, tenant in site.tenants.items():
+        tenant.redis = site.master_of(id_).client  # on a cluster, faults have moved it
+        names = [f"gw:data:{{{id_}}}:{name}" for name in _WORK]
+        while time.monotonic() < deadline and (
+            site.commits_on_disk() or tenant.redis.exists(*names)
+        ):
+            time.sleep(0.1)
+    deadline = time.monotonic() + _CATCH_UP_S
     for tenant in site.tenants.values() if site.archive_url else ():
         with suppress(AssertionError):
-            Archived.of(tenant, tenant.gateway, site.archive_url).saved(15 * LEASE_S)
+            Archived.of(tenant, tenant.gateway, site.archive_url).saved(deadline - time.monotonic())
 
 
 def audit(site: Site, replies: list[Reply]) -> Audit:
-    result = Audit()
-    for id_, tenant in site.tenants.items():
-        own, ledger = [reply for reply in replies if reply.tenant == id_], tenant.ledger()
-        served = {tokens for tokens, payer in site.model.bill.items() if payer == id_}
-        checks = {
-            "history": _history(tenant, own, ledger, result.figures),
-            "counters": _counters(tenant, ledger),
-            "bill": _bill(own, ledger, served, result.figures),
-            "leftovers": _leftovers(tenant),
-        }
-        if tenant is site.prepaid:
-            checks["balance"] = _balance(tenant, sum(site.paid.values()) * 10**9, ledger)
-        if site.archive_url:
-            checks["archive"] = archive_findings(tenant, site.archive_url, result.figures)
-        for name, findings in checks.items():
-            for finding in findings:
-                result.findings[name].append(f"{id_}: {finding}")
+    result, late = Audit(), list(_went_to_disk(site))
+    with ThreadPoolExecutor() as pool:
+        parts = pool.map(lambda id_: _audit_tenant(site, id_, replies, {*late}), site.tenants)
+        for id_, part in zip(site.tenants, parts, strict=True):
+            result.figures.update(part.figures)
+            for name, findings in part.findings.items():
+                result.findings[name] += [f"{id_}: {finding}" for finding in findings]
     for path in site.commits_on_disk() + site.commits_on_disk("set-aside"):
         result.findings["leftovers"].append(f"{path} never landed")
-    for gateway in site.gateways:
-        result.figures["commits that went to disk"] += gateway.log.count('"text":"pending"')
+    for name, upstream in site.upstreams.items():
+        for fault, times in Counter(upstream.refused).items():
+            result.findings["requests"].append(f"{name} refused {times} as malformed: {fault}")
+    result.figures["commits that went to disk"] = len(late)
     return result
 
 
+def _audit_tenant(site: Site, id_: str, replies: list[Reply], late: set[str]) -> Audit:
+    result, stored = Audit(), Stored(tenant := site.tenants[id_])
+    own, ledger = [reply for reply in replies if reply.tenant == id_], [*stored.ledger.values()]
+    bill = {tokens: served for tokens, served in site.model.bill.items() if served.tenant == id_}
+    checks = {
+        "history": _history(stored, own, late, result.figures),
+        "counters": _counters(tenant, ledger),
+        "bill": _bill(own, ledger, bill, result.figures),
+        "upstreams": _upstreams(ledger, bill, result.figures),
+        "leftovers": _leftovers(tenant),
+    }
+    if tenant is site.prepaid:
+        checks["balance"] = _balance(tenant, sum(site.paid.values()) * 10**9, ledger)
+    if site.archive_url:
+        checks["archive"] = archive_findings(stored, site.archive_url, result.figures)
+    for name, findings in checks.items():
+        for finding in findings:
+            result.findings[name].append(finding)
+    say(f"audited {id_}: {sum(map(len, result.findings.values()))} findings")
+    return result
+
+
+def _went_to_disk(site: Site) -> Iterator[str]:
+    """The request of each such commit."""
+    for gateway in site.gateways:
+        with open(gateway.folder / "log") as log:
+            yield from (
+                json.loads(line)["request_id"] for line in log if '"text":"pending"' in line
+            )
+
+
 def _history(
-    tenant: Tenant, replies: list[Reply], ledger: list[Entry], figures: Counter[str]
+    stored: Stored, replies: list[Reply], late: set[str], figures: Counter[str]
 ) -> Iterator[str]:
-    fate = {entry["request_id"]: entry["text"] for entry in ledger if entry["outcome"] == "ok"}
+    """A turn may get ahead of an earlier one only while that one's commit waits on disk."""
+    fate = {e["request_id"]: e["text"] for e in stored.ledger.values() if e["outcome"] == "ok"}
     by_conversation = defaultdict(list)
     for reply in replies:
         by_conversation[reply.conversation].append(reply)
@@ -76,14 +106,16 @@ def _history(
         if reply.style not in ("off", "unnamed"):
             yield f"{reply} names no conversation"
     for conversation, heard in by_conversation.items():
-        page = tenant.http.get(f"/v1/conversations/{conversation}/messages?limit=1000").json()
-        texts, last = [message["text"] for message in page.get("data", ())], -1
+        texts, places = [message.text for message in stored.messages(conversation)], {}
         for reply in heard:
             copies, became = texts.count(reply.text), fate.get(reply.request_id)
             if copies == 1 and texts[(at := texts.index(reply.text)) - 1] == reply.question:
                 figures["replies stored exactly once"] += 1
-                figures["of those, ahead of an earlier turn"] += at < last
-                last = at
+                overtaken = {id_ for id_, place in places.items() if place > at}
+                figures["replies stored ahead of an earlier turn"] += bool(overtaken)
+                if overtaken - late:
+                    yield f"stored ahead of {overtaken - late}: {reply}"
+                places[reply.request_id] = at
             elif (
                 not copies
                 and became == "held"
@@ -124,22 +156,41 @@ def _balance(tenant: Tenant, paid_nano: int, ledger: list[Entry]) -> Iterator[st
     for source, nano in charged.items():
         if balance != paid_nano - nano:
             yield f"{paid_nano} was paid and the {source} charged {nano}, but {balance} is left"
+    for entry in ledger:
+        due = int(entry["cost_nano_usd"]) * (100 + MARKUP_PERCENT) / 100
+        if abs(int(entry["charge_nano_usd"]) - due) >= 1:
+            yield f"{due} was due: {entry}"
 
 
 def _still_lost(ledger: list[Entry]) -> list[Entry]:
-    landed = {(e["request_id"], e["model"]) for e in ledger if e["outcome"] != "lost"}
-    return [entry for entry in ledger if (entry["request_id"], entry["model"]) not in landed]
+    """A lost entry names no upstream, so only an entry that follows it can be its own call's."""
+    lost: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
+    for entry in ledger:
+        if entry["outcome"] == "lost":
+            lost[entry["request_id"], entry["model"]].append(entry)
+        elif waiting := lost.get((entry["request_id"], entry["model"])):
+            waiting.pop(0)
+    return [entry for waiting in lost.values() for entry in waiting]
+
+
+def _reported(entry: Entry) -> Tokens | None:
+    """The usage with which the provider ended the call, if the gateway got that far."""
+    if entry["outcome"] in ("lost", "failed") or entry["estimated"] == "1":
+        return None
+    tokens = Tokens(*(int(entry[f"{name}_tokens"]) for name in Tokens._fields))
+    return None if entry["outcome"] != "ok" and tokens.completion == OPENING_TOKENS else tokens
 
 
 def _bill(
-    replies: list[Reply], ledger: list[Entry], served: set[Tokens], figures: Counter[str]
+    replies: list[Reply], ledger: list[Entry], bill: dict[Tokens, Served], figures: Counter[str]
 ) -> Iterator[str]:
     booked: dict[Tokens, Entry] = {}
     for entry in ledger:
-        if entry["outcome"] in ("lost", "failed") or entry["estimated"] == "1":
+        if entry["outcome"] == "failed" and int(entry["cost_nano_usd"]):
+            yield f"the provider charged nothing: {entry}"
+        if not (tokens := _reported(entry)):
             continue
-        tokens = Tokens(int(entry["prompt_tokens"]), int(entry["completion_tokens"]))
-        if tokens in booked or tokens not in served:
+        if tokens in booked or tokens not in bill:
             yield f"booked twice, or never served: {entry}"
         if int(entry["cost_nano_usd"]) != tokens.nano_usd:
             yield f"the provider charged {tokens.nano_usd}: {entry}"
@@ -147,20 +198,42 @@ def _bill(
     for reply in replies:
         tokens = tokens_of(int(reply.text.split()[1]))
         entry = booked.get(tokens, {})
-        if entry.get("request_id") != reply.request_id:
+        if (entry.get("request_id"), entry.get("kind")) != (reply.request_id, reply.format):
             yield f"received but not booked: {reply}"
+        elif served := bill.get(tokens):
+            figures[f"replies in {reply.format}, from /{served.route}"] += 1
         figures["nano-USD for received replies, by the provider"] += tokens.nano_usd
         figures["nano-USD for received replies, by the ledger"] += int(
             entry.get("cost_nano_usd", 0)
         )
 
-    lost, unbooked = len(_still_lost(ledger)), len(served - set(booked))
-    cancelled = sum(e["outcome"] == "cancelled" and e["estimated"] == "1" for e in ledger)
+    lost, unbooked = len(_still_lost(ledger)), len(bill.keys() - booked.keys())
+    cancelled = sum(e["outcome"] == "cancelled" and not _reported(e) for e in ledger)
     if unbooked > lost + cancelled:
         yield f"{unbooked} calls lack their usage, but only {lost + cancelled} were cut short"
     figures.update(f"ledger entries: {entry['outcome']}" for entry in ledger)
     figures["ledger entries for summaries"] += sum(e["kind"] == "summary" for e in ledger)
     figures["holds that stayed lost"] += lost
+
+
+def _upstreams(
+    ledger: list[Entry], bill: dict[Tokens, Served], figures: Counter[str]
+) -> Iterator[str]:
+    """A call is booked to the upstream that served it, and a request tries each one once."""
+    tried: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for entry in ledger:
+        if entry["outcome"] == "lost":
+            continue
+        model, upstream = entry["model"], entry["upstream"]
+        earlier = tried[entry["request_id"], model]
+        if upstream in earlier:
+            yield f"{upstream} was tried twice: {entry}"
+        if served := bill.get(_reported(entry)):
+            figures[f"calls for {model} served by {served.upstream}"] += 1
+            figures["calls served after another member of the pool failed"] += bool(earlier)
+            if served.upstream != upstream:
+                yield f"{served.upstream} served it: {entry}"
+        earlier.append(upstream)
 
 
 def _leftovers(tenant: Tenant) -> Iterator[str]:
@@ -172,9 +245,14 @@ def _leftovers(tenant: Tenant) -> Iterator[str]:
     listed = {f"c:{place[17:]}" for place in redis.zrange(f"{prefix}listing:all:active", 0, -1)}
     for name in listed ^ conversations:
         yield f"{name} is listed or stored, but not both"
+    passing, lifetimes = [], redis.pipeline(transaction=False)
     for name in names - conversations:
         if name.startswith("c:"):
             if name.rpartition(":")[0] not in conversations:
                 yield f"{name} belongs to no conversation"
-        elif not name.startswith(("listing:", "expiring")) and redis.ttl(prefix + name) == -1:
+        elif not name.startswith(("listing:", "expiring")):
+            passing.append(name)
+            lifetimes.ttl(prefix + name)
+    for name, ttl_s in zip(passing, lifetimes.execute(), strict=True):
+        if ttl_s == -1:
             yield f"{name} is left, and never expires"

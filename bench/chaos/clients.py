@@ -1,7 +1,6 @@
 """Simulated clients. Each holds a conversation, retries as an SDK would, and sometimes leaves."""
 
 import asyncio
-import json
 import random
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,17 +8,23 @@ from typing import Any
 
 import aiohttp
 
+from bench.chaos.formats import FORMATS, whole_reply
+from bench.chaos.upstreams import MODELS
+
 # newest: names its conversation and sends one message. transcript: names it and resends all.
-STYLES = {"newest": 4, "transcript": 2, "unnamed": 2, "responses": 2, "off": 1}
+# chained: names the previous response.
+_STYLES = {"newest": 4, "transcript": 2, "unnamed": 2, "off": 1}
+_STYLES_BY_FORMAT = {"chat": _STYLES, "messages": _STYLES, "responses": _STYLES | {"chained": 9}}
 _MOST_TRIES = 12
 _LEAVING = 0.03
 
 
-@dataclass
+@dataclass(slots=True)
 class Reply:
     """One that a client received in full."""
 
     tenant: str
+    format: str
     style: str
     question: str
     text: str
@@ -40,8 +45,9 @@ class Person:
         self._seed, self._number, self._journal = seed, number, journal
         dice = random.Random(f"{seed} person {number}")
         self._tenant = dice.choice(list(keys))
-        (self._style,) = dice.choices(list(STYLES), list(STYLES.values()))
-        self._model = dice.choice(["m", "backed"])
+        self._format, self._model = dice.choice(list(FORMATS)), dice.choice(list(MODELS))
+        styles = _STYLES_BY_FORMAT[self._format]
+        (self._style,) = dice.choices(list(styles), list(styles.values()))
         self._sends_key = dice.random() < 0.5
         self._headers = {"authorization": f"Bearer {keys[self._tenant]}"}
         self._headers["x-user-id"] = f"user-{number % 50}"
@@ -54,7 +60,8 @@ class Person:
     async def take_turn(self, turn: int, session: aiohttp.ClientSession, urls: list[str]) -> None:
         dice = random.Random(f"{self._seed} turn {turn}")
         question = f"This is turn {turn} of {self._tenant}." + " Go on." * dice.randrange(20)
-        path, body = self._request(question, stream=dice.random() < 0.5)
+        path = FORMATS[self._format].path
+        body = self._request(question) | {"model": self._model, "stream": dice.random() < 0.5}
         headers = self._headers | ({"idempotency-key": str(turn)} if self._sends_key else {})
         leaves, ending = dice.random() < _LEAVING, "gave up"
         for retry in range(_MOST_TRIES):
@@ -80,49 +87,29 @@ class Person:
             await asyncio.sleep(min(2, 0.05 * 2**retry))
         self._journal.turns[ending] += 1
 
-    def _request(self, question: str, stream: bool) -> tuple[str, dict[str, Any]]:
-        body: dict[str, Any] = {"model": self._model, "stream": stream}
-        if self._style == "responses":
-            previous = self._heard[-1].response_id if self._heard else None
-            return "/v1/responses", body | {"input": question, "previous_response_id": previous}
+    def _request(self, question: str) -> dict[str, Any]:
         said = []
         for reply in self._heard if self._style in ("transcript", "unnamed") else ():
             said += [("user", reply.question), ("assistant", reply.text)]
         messages = [{"role": role, "content": text} for role, text in [*said, ("user", question)]]
-        return "/v1/chat/completions", body | {"messages": messages}
+        body = FORMATS[self._format].body(messages)
+        if self._style == "chained" and self._heard:
+            body["previous_response_id"] = self._heard[-1].response_id
+        return body
 
     async def _read(self, question: str, response: aiohttp.ClientResponse) -> str:
         if response.status != 200:
-            return f"HTTP {response.status} {(await response.json())['error']['code']}"
-        whole = await _whole_reply(response)
+            error = (await response.json())["error"]
+            return f"HTTP {response.status} {error.get('code') or error['type']}"
+        whole = await whole_reply(FORMATS[self._format], response)
         if whole is None:
             return "stream broke"
         (text, id_), headers = whole, response.headers
         conversation = headers.get("x-conversation-id", "")
         request_id = headers.get("x-gateway-replay-of") or headers["x-request-id"]
-        reply = Reply(self._tenant, self._style, question, text, conversation, request_id, id_)
+        reply = Reply(
+            self._tenant, self._format, self._style, question, text, conversation, request_id, id_
+        )
         self._heard.append(reply)
         self._journal.replies.append(reply)
         return "replayed" if "x-gateway-replay-of" in headers else "answered"
-
-
-async def _whole_reply(response: aiohttp.ClientResponse) -> tuple[str, str] | None:
-    """Its text and id. A stream is whole from the chunk that finishes it, whatever follows."""
-    if response.content_type == "application/json":
-        return _text_and_id(await response.json())
-    text = ""
-    async for line in response.content:
-        event = json.loads(line[6:]) if line.startswith(b"data: {") else {}
-        if event.get("type") == "response.completed":
-            return _text_and_id(event["response"])
-        for choice in event.get("choices", ()):
-            text += choice["delta"].get("content") or ""
-            if choice.get("finish_reason"):
-                return text, event["id"]
-    return None
-
-
-def _text_and_id(reply: dict[str, Any]) -> tuple[str, str]:
-    if "choices" in reply:
-        return reply["choices"][0]["message"]["content"], reply["id"]
-    return reply["output"][0]["content"][0]["text"], reply["id"]

@@ -5,15 +5,19 @@ The seed fixes what clients ask and the order of faults. Which calls a fault cat
 
 import asyncio
 import random
-from itertools import count, cycle, islice
+import time
+from itertools import count, cycle, islice, takewhile
 
 import aiohttp
 
 from bench.chaos.clients import Journal, Person
+from bench.chaos.progress import say
 from bench.chaos.site import Fault, Site
 
 _TURNS_PER_PERSON = 10
 _RESTING, _REST_S = 20, 1.5  # every other person rests once, long enough to go cold
+_PROGRESS_S = 30
+_GRACE_S = 300  # for the turns and the fault that are under way when the time is up
 
 
 def schedule(site: Site, seed: int, turns: int, faults: int) -> dict[int, Fault]:
@@ -22,7 +26,11 @@ def schedule(site: Site, seed: int, turns: int, faults: int) -> dict[int, Fault]
     return {turns * (index + 1) // (faults + 1): fault for index, fault in enumerate(order)}
 
 
-async def storm(site: Site, seed: int, turns: int, faults: int, clients: int) -> Journal:
+async def storm(
+    site: Site, seed: int, turns: int, faults: int, clients: int, most_s: float = 300
+) -> Journal:
+    """After `most_s` no client begins a conversation, and what was done can still be audited."""
+    began = time.monotonic()
     journal, due = Journal(), schedule(site, seed, turns, faults)
     keys = {id_: tenant.key for id_, tenant in site.tenants.items()}
     urls = [gateway.url for gateway in site.gateways]
@@ -32,6 +40,7 @@ async def storm(site: Site, seed: int, turns: int, faults: int, clients: int) ->
     may_begin = asyncio.Lock()
 
     async def strike(number: int) -> None:
+        say(f"turn {number:,}: {due[number].__name__}")
         await asyncio.gather(
             asyncio.to_thread(due[number], site, random.Random(f"{seed} fault {number}")),
             asyncio.to_thread(site.pay, f"at turn {number}", 1),
@@ -49,7 +58,7 @@ async def storm(site: Site, seed: int, turns: int, faults: int, clients: int) ->
                 tasks.create_task(strike(number))
 
     async def client() -> None:
-        for first in people:
+        for first in takewhile(lambda _: time.monotonic() < began + most_s, people):
             person = Person(seed, first // _TURNS_PER_PERSON, keys, journal)
             for turn in range(first, min(turns, first + _TURNS_PER_PERSON)):
                 if site.archive_url and turn % _RESTING == 5:
@@ -57,11 +66,19 @@ async def storm(site: Site, seed: int, turns: int, faults: int, clients: int) ->
                 await wait_to_begin()
                 await person.take_turn(turn, session, urls)
 
+    async def report() -> None:
+        while True:
+            before = journal.turns.total()
+            await asyncio.sleep(_PROGRESS_S)
+            rate = (journal.turns.total() - before) / _PROGRESS_S
+            say(f"{journal.turns.total():,} of {turns:,} turns, lately {rate:.0f} a second")
+
     async with (
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session,
-        asyncio.timeout(120 + turns / 25 + 30 * faults),
+        asyncio.timeout(most_s + _GRACE_S),
         asyncio.TaskGroup() as tasks,
     ):
-        for _ in range(clients):
-            tasks.create_task(client())
+        reporting = tasks.create_task(report())
+        await asyncio.wait([tasks.create_task(client()) for _ in range(clients)])
+        reporting.cancel()
     return journal
