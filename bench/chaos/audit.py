@@ -46,7 +46,8 @@ def settle(site: Site) -> None:
 
 
 def audit(site: Site, replies: list[Reply]) -> Audit:
-    result, late = Audit(), list(_went_to_disk(site))
+    result = Audit()
+    late = [json.loads(line)["request_id"] for line in _logged(site, '"text":"pending"')]
     with ThreadPoolExecutor() as pool:
         parts = pool.map(lambda id_: _audit_tenant(site, id_, replies, {*late}), site.tenants)
         for id_, part in zip(site.tenants, parts, strict=True):
@@ -58,6 +59,8 @@ def audit(site: Site, replies: list[Reply]) -> Audit:
     for name, upstream in site.upstreams.items():
         for fault, times in Counter(upstream.refused).items():
             result.findings["requests"].append(f"{name} refused {times} as malformed: {fault}")
+    for line in _logged(site, '"traceback"|script failed'):
+        result.findings["errors"].append(line)
     result.figures["commits that went to disk"] = len(late)
     return result
 
@@ -84,13 +87,10 @@ def _audit_tenant(site: Site, id_: str, replies: list[Reply], late: set[str]) ->
     return result
 
 
-def _went_to_disk(site: Site) -> Iterator[str]:
-    """The request of each such commit."""
+def _logged(site: Site, pattern: str) -> Iterator[str]:
     for gateway in site.gateways:
         with open(gateway.folder / "log") as log:
-            yield from (
-                json.loads(line)["request_id"] for line in log if '"text":"pending"' in line
-            )
+            yield from filter(re.compile(pattern).search, log)
 
 
 def _history(

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 
 import httpx
@@ -58,7 +59,8 @@ class Site(ExitStack):
                 self.gateways = list(
                     pool.map(lambda n: starting.enter_context(Gateway(folder / n, config)), "ab")
                 )
-            tenants = (Tenant(self.gateways[0], redis.client, **given) for given in _TENANTS)
+            homes = cycle(self.gateways)  # so that they share the audit's reading
+            tenants = (Tenant(next(homes), redis.client, **given) for given in _TENANTS)
             self.tenants = {tenant.id: tenant for tenant in tenants}
             self.prepaid, self.paid = list(self.tenants.values())[-1], dict[str, int]()
             self.pay("opening", 1000)
