@@ -1,18 +1,26 @@
 """A Redis Cluster whose masters and slots change places: three masters, and a spare replica."""
 
+import time
+from contextlib import suppress
 from pathlib import Path
+
+from redis import ResponseError
 
 from tests.support.servers import RedisServer, eventually
 from tests.support.topologies import Cluster, is_in_sync
 
 _PATIENCE_S = 120
+_OPTIONS = (
+    *("--cluster-require-full-coverage", "no"),
+    # A replica that took over by itself might lack acknowledged writes, as the docs say.
+    *("--cluster-replica-no-failover", "yes"),
+    *("--cluster-node-timeout", "3000"),  # also how fast news spreads, and elections repeat
+)
 
 
 class Shards(Cluster):
     def __init__(self, folder: Path, *options: str) -> None:
-        # A replica that took over by itself might lack acknowledged writes, as the docs say.
-        manual = ("--cluster-replica-no-failover", "yes")
-        super().__init__(folder, "--cluster-require-full-coverage", "no", *manual, *options)
+        super().__init__(folder, *_OPTIONS, *options)
         self._spare = self.add_replica(self.nodes[0])
 
     def master_of(self, tag: str) -> RedisServer:
@@ -27,16 +35,29 @@ class Shards(Cluster):
 
     def fail_over(self, master: RedisServer) -> None:
         """The spare copies `master`, and they change roles."""
-        heir = self._spare.client
-        heir.execute_command("CLUSTER", "REPLICATE", master.client.execute_command("CLUSTER MYID"))
+        heir, master_id = self._spare.client, master.client.execute_command("CLUSTER", "MYID")
+        heir.execute_command("CLUSTER", "REPLICATE", master_id)
 
-        def has_a_copy_on_disk() -> bool:
+        def is_ready() -> bool:
+            """It has a whole copy on disk, and those who will vote know whose."""
             state = is_in_sync(self._spare) and heir.info("persistence")
-            return state and not (state["aof_rewrite_in_progress"] + state["aof_rewrite_scheduled"])
+            return (
+                state
+                and not (state["aof_rewrite_in_progress"] or state["aof_rewrite_scheduled"])
+                and all(
+                    node.client.execute_command("CLUSTER", "REPLICAS", master_id)
+                    for node in self.masters
+                )
+            )
 
-        eventually(has_a_copy_on_disk, _PATIENCE_S)
-        heir.execute_command("CLUSTER", "FAILOVER")
-        eventually(lambda: master.client.info("replication")["role"] == "slave", _PATIENCE_S)
+        def has_taken_over() -> bool:
+            with suppress(ResponseError):  # it is the master already
+                heir.execute_command("CLUSTER", "FAILOVER")  # again, if an election was lost
+            time.sleep(1)
+            return master.client.info("replication")["role"] == "slave"
+
+        eventually(is_ready, _PATIENCE_S)
+        eventually(has_taken_over, _PATIENCE_S)
         self._spare = master
 
     def _agreed_ranges(self) -> list[tuple[int, int, int]] | None:
