@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 
 from bench.chaos.archive_audit import archive_findings
 from bench.chaos.clients import Reply
@@ -72,8 +73,9 @@ def _audit_tenant(site: Site, id_: str, replies: list[Reply], late: set[str]) ->
     checks = {
         "history": _history(stored, own, late, result.figures),
         "counters": _counters(tenant, ledger),
-        "bill": _bill(own, ledger, bill, result.figures),
-        "upstreams": _upstreams(ledger, bill, result.figures),
+        "bill": chain(
+            _bill(own, ledger, bill, result.figures), _upstreams(ledger, bill, result.figures)
+        ),
         "leftovers": _leftovers(tenant),
     }
     if tenant is site.prepaid:

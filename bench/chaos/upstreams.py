@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from aiohttp import web
+
 from bench.chaos.model import Model
 from tests.support.provider import PRICE, PROVIDER_KEY, Plan, Provider
 
@@ -49,6 +51,12 @@ class Upstream(Provider):
         finally:
             self._is_down = False
             asyncio.run_coroutine_threadsafe(self._start(None), self._loop).result()
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        try:
+            return await super()._handle(request)
+        except ConnectionError:  # the gateway hung up, which aiohttp would log as an error
+            return web.Response()
 
     def _plan(self, body: dict[str, Any]) -> Plan:
         route = self.last.path.rpartition("/")[2]
