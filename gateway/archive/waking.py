@@ -47,7 +47,7 @@ class Waker:
             try:
                 try:
                     # The key tells the script that this gateway has an archive.
-                    answer = await self._link.run_at(name, key("archive", tenant), *arguments)
+                    answer = await self._link.run_at(name, key("with_archive", tenant), *arguments)
                 except Cold as cold:
                     await asyncio.gather(*(self._once(self._wake, tenant, *n) for n in cold.needs))
                     continue

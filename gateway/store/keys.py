@@ -62,6 +62,8 @@ NAMES = {
     "jobs_again": "gw:data:{%s}:jobs-again",
     # Apart from `data`, so that erasing a tenant leaves the note that SQL must erase it too.
     "archive": "gw:archive:{%s}:state",
+    # Never stored, so that Redis refuses a script that names it while its slot moves.
+    "with_archive": "gw:archive:{%s}:",
     "archive_writer": "gw:archive:{%s}:writer",
     "changed": "gw:archive:{%s}:changed",  # conversations that SQL is behind on
     "unsaved": "gw:archive:{%s}:unsaved:%s",  # what it lacks of one

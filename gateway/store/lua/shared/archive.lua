@@ -3,7 +3,7 @@
 -- A conversation's hash has `life`, which tells it from others that had its id, and `version`. While
 -- any of it is cold it has `cold`, and `cold:<part>` for each such part: for a list, how many of its
 -- first records Redis lacks; for a hash, 1. New records and fields may be added to a cold part.
-local HAS_ARCHIVE = KEYS[1] == key('archive')
+local HAS_ARCHIVE = KEYS[1] == key('with_archive')
 local HASHES = {'responses', 'item_ids', 'media'}
 
 -- Also while this gateway's archive is off, or SQL would keep what has been erased meanwhile.
