@@ -28,6 +28,7 @@ from gateway.turn.pipeline import run_turn
 from gateway.worker.directory import Barred
 
 _CLIENT_LEFT = 499
+_SLOW_BODY_S = 0.01
 
 
 def _route(endpoint: Endpoint) -> ASGIRouteHandler:
@@ -103,8 +104,10 @@ def _take_slot(request: GatewayRequest) -> None:
 
 
 async def _read(endpoint: Endpoint, request: GatewayRequest, **unasked: int) -> ModelRequest:
+    began = time.monotonic()
     raw = await request.read_body()
-    await authenticate(request)  # again: a slow body can outlast its key
+    if time.monotonic() - began > _SLOW_BODY_S:
+        await authenticate(request)  # again: it may have outlasted its key
     return read_request(
         endpoint,
         request.request_id,

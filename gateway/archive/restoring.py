@@ -12,7 +12,7 @@ from gateway.archive.erasing import delete_conversations
 from gateway.archive.saved import Reference, Saved
 from gateway.archive.schema import conversations, parts
 from gateway.archive.writer import lock_tenant
-from gateway.core.messages import chain
+from gateway.core.messages import chain, tokens_in
 from gateway.store.codec import decode_records
 from gateway.store.link import Link
 
@@ -104,6 +104,6 @@ async def _cut_to_size(saved: Saved, row: Any, fields: dict[bytes, bytes]) -> di
     while positions := range(done, row.message_count)[:_PAGE]:
         records = decode_records(await saved.records(reference, "messages", positions))
         head, done = chain(records, head), done + len(records)
-        tokens += sum(record.tokens for record in records)
+        tokens += tokens_in(records)
     sums = {b"length": b"%d" % done, b"head": head.encode(), b"stored_tokens": b"%d" % tokens}
     return {name: value for name, value in fields.items() if name not in _POSITIONAL} | sums

@@ -7,9 +7,8 @@ from msgspec import Struct
 from gateway.billing.call import Call
 from gateway.billing.limits import (
     LEAST_ALLOWANCE,
-    budgets_for,
+    limits_for,
     rate_headers,
-    rate_limits_for,
     refusal,
     unpriced,
 )
@@ -31,7 +30,7 @@ class Hold(Struct, frozen=True):
 
 async def admit(store: Store, call: Call, guess: Guess | None, *, alerts: bool) -> Hold:
     request, tenant = call.turn.request, call.turn.caller.tenant
-    budgets, rate_limits = budgets_for(call), rate_limits_for(call)
+    budgets, rate_limits = limits_for(call)
     settings, worst = call.turn.caller.settings, _worst_charge(call)
     if worst is None and budgets:
         raise unpriced(call)
@@ -70,7 +69,8 @@ async def admit(store: Store, call: Call, guess: Guess | None, *, alerts: bool) 
     if verdict.outcome != "admitted":
         raise refusal(call, verdict, budgets, rate_limits)
     store.leases.of(tenant).holds.add(call.id)
-    headers, allowance = rate_headers(rate_limits, verdict.rate_levels), None
+    headers = rate_headers(rate_limits, verdict.rate_levels) if rate_limits else {}
+    allowance = None
     is_needed = wire and (wire.needs_max_output or (budgets and nano_per_token))
     if is_capped or (wire and not request.is_clients) or (is_needed and not asked):
         allowance = verdict.amount

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from gateway.core.conversation import handle_of
 from gateway.core.errors import invalid
+from gateway.core.messages import tokens_in
 from gateway.core.money import Rates, marked_up
 from gateway.core.periods import day_period, month_period
 from gateway.core.settings import Retention
@@ -22,6 +23,7 @@ _LEAST_CACHED_TOKENS = 1024
 
 
 class Call(Struct, frozen=True):
+    id: str
     turn: Turn
     route: Route
     prompt: Prompt
@@ -30,10 +32,6 @@ class Call(Struct, frozen=True):
     conversation_id: str  # empty if the turn belongs to none
     target: Target
     translated: Translated
-
-    @property
-    def id(self) -> str:
-        return f"{self.turn.request.request_id}.{self.number}"
 
     def rates(self, prompt_tokens: int, tier: object, served_by: object = None) -> Rates | None:
         return self.route.rates(prompt_tokens, tier, served_by, FORMATS[self.target.api].unit)
@@ -55,7 +53,7 @@ class Call(Struct, frozen=True):
         )
         _, definitions = FORMATS[request.endpoint].countable_fields(request.body)
         opening = handle_of(" ".join([tenant, *definitions, *(record.digest for record in pinned)]))
-        tokens = self.turn.other_tokens + sum(record.tokens for record in pinned)
+        tokens = self.turn.other_tokens + tokens_in(pinned)
         repeats = self.route.provider.has_seen(opening)
         return Caching(tenant, opening, tokens >= _LEAST_CACHED_TOKENS, repeats)
 
@@ -75,7 +73,8 @@ def call_for(
             raise invalid(name, problem, "provider_id_refused")
     target = route.target(turn.request.endpoint)
     translated = translate(turn.request, target)
-    return Call(turn, route, prompt, number, payer, conversation_id, target, translated)
+    id_ = f"{turn.request.request_id}.{number}"
+    return Call(id_, turn, route, prompt, number, payer, conversation_id, target, translated)
 
 
 def payer_for(turn: Turn, user: str, route: Route, today: date, retention: Retention) -> Payer:

@@ -18,6 +18,7 @@ _FUNDS = {
     "total": "total budget",
     "balance": "balance",
 }
+_NO_LIMITS = Limits()
 _FINAL = {"x-should-retry": "false"}
 
 
@@ -28,18 +29,14 @@ def limits_of(caller: Caller, user: str) -> list[tuple[Scope, str, Limits]]:
     return [*scopes, ("user", user, caller.settings.user_limits)] if user else scopes
 
 
-def budgets_for(call: Call) -> list[Budget]:
-    payer = call.payer
-    return [
-        Budget(scope, *limit)
-        for scope, _, limits in limits_of(call.turn.caller, payer.user)
-        for limit in dollar_limits(limits, payer.day, payer.month)
-    ]
-
-
-def rate_limits_for(call: Call) -> list[RateLimit]:
-    request, found = call.turn.request, list[RateLimit]()
-    for scope, name, limits in limits_of(call.turn.caller, call.payer.user):
+def limits_for(call: Call) -> tuple[list[Budget], list[RateLimit]]:
+    request, payer = call.turn.request, call.payer
+    budgets, found = [], []
+    for scope, name, limits in limits_of(call.turn.caller, payer.user):
+        if limits == _NO_LIMITS:
+            continue
+        for period, nano in dollar_limits(limits, payer.day, payer.month):
+            budgets.append(Budget(scope, period, nano))
         if most := limits.requests_per_minute:
             # A fallback is part of the same request.
             bucket = f"requests:{scope}:{handle_of(name)}"
@@ -49,7 +46,7 @@ def rate_limits_for(call: Call) -> list[RateLimit]:
             found.append(
                 RateLimit(f"tokens:{scope}:{handle_of(name)}", most, tokens, scope, "tokens")
             )
-    return found if request.is_clients else []
+    return budgets, found if request.is_clients else []
 
 
 def rate_headers(limits: list[RateLimit], levels: list[int]) -> dict[str, str]:

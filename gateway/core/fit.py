@@ -98,8 +98,10 @@ def fit(
     latest = previous if within(previous, room) else current
 
     def oldest_within(floor: int, tokens: float, messages: float) -> int:
-        candidates = (start for start in (floor, *starts) if floor <= start < latest)
-        return next((start for start in candidates if within(start, tokens, messages)), latest)
+        for start in (floor, *starts):
+            if floor <= start < latest and within(start, tokens, messages):
+                return start
+        return latest
 
     available = min(bounds.max_tokens, room)
     for_turns = max(0, available - bounds.summary_share - bounds.recall_share)

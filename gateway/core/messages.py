@@ -5,6 +5,7 @@ Digests and the chain over them are part of the stored format.
 
 from collections.abc import Iterable
 from hashlib import sha1
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
@@ -15,6 +16,8 @@ Api = Literal["chat", "responses", "messages"]
 Role = Literal["system", "user", "assistant", "tool"]
 Path = tuple[str | int, ...]
 Reference = tuple[Path, tuple[str, ...]]  # a value's place, and the stored pieces of its JSON
+
+_TOKENS = attrgetter("tokens")
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -56,6 +59,12 @@ def chain(records: Iterable[Record], head: str = "") -> str:
     return head
 
 
+def tokens_in(records: Iterable[Record]) -> int:
+    return sum(map(_TOKENS, records))
+
+
 def split_pinned(records: list[Record]) -> tuple[list[Record], list[Record]]:
-    count = next((i for i, record in enumerate(records) if record.role != "system"), len(records))
+    count = 0
+    while count < len(records) and records[count].role == "system":
+        count += 1
     return records[:count], records[count:]

@@ -3,15 +3,18 @@
 import calendar
 from collections.abc import Iterator
 from datetime import date, timedelta
+from functools import lru_cache
 
 from gateway.core.money import to_nano
 from gateway.core.settings import Limits
 
 
+@lru_cache(8)
 def day_period(day: date) -> str:
     return f"day:{day.isoformat()}"
 
 
+@lru_cache(8)
 def month_period(day: date) -> str:
     return f"month:{day.isoformat()[:7]}"
 

@@ -1,5 +1,6 @@
 """A turn's conversation: what to load of it, and the source that it then makes."""
 
+from functools import lru_cache, partial
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -25,6 +26,8 @@ from gateway.upstream.result import Result
 from gateway.upstream.routes import Route
 from gateway.worker.tokenizer import count_records
 
+_quoted = lru_cache(1024)(partial(quote, safe=""))
+
 
 class InConversation(Struct, frozen=True):
     store: Store
@@ -49,8 +52,8 @@ class InConversation(Struct, frozen=True):
         request = self.turn.request
         reason = "mode_read" if request.mode == "read" else self.thread.not_stored
         reason = reason if request.store else reason and "store_false"
-        headers = {"x-conversation-id": quote(id_, safe=""), NOT_STORED: reason}
-        return {name: value for name, value in headers.items() if value}
+        headers = {"x-conversation-id": _quoted(id_)} if id_ else {}
+        return headers | {NOT_STORED: reason} if reason else headers
 
     async def fit(self, route: Route, overflow: Overflow | None) -> Prompt:
         return await build_prompt(self.store, self.turn, self.thread, route, overflow)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation, Cut, handle_of
 from gateway.core.errors import GatewayError, not_found
-from gateway.core.messages import Record, chain
+from gateway.core.messages import Record, chain, tokens_in
 from gateway.core.turn import Turn
 from gateway.formats.records import title_of
 from gateway.formats.table import FORMATS
@@ -101,7 +101,7 @@ async def _fork(
         return None
     async for tail in store.conversations.pages(turn.caller.tenant, parent, 0, at):
         head = lineage.head and chain(tail, head)
-        tokens += sum(record.tokens for record in tail)
+        tokens += tokens_in(tail)
     if head != lineage.head:
         return None
     conversation, fields = _new_conversation(), dict[str, object]()

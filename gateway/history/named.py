@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation
-from gateway.core.messages import Record, chain, split_pinned
+from gateway.core.messages import Record, chain, split_pinned, tokens_in
 from gateway.core.turn import Turn
 from gateway.formats.records import title_of
 from gateway.history.alignment import align
@@ -61,14 +61,15 @@ async def named_thread(store: Store, turn: Turn, loaded: Loaded) -> Thread:
         return one_off(turn, not_stored="side_call")
     thread = continued(conversation, turn.pinned or conversation.pinned, loaded.tail, [])
     if usual := reconcile_by_hash(request.mode, incoming, conversation.length, conversation.head):
-        skip, thread = usual.skip, replace(thread, copies=dict(enumerate(incoming[: usual.skip])))
+        if skip := usual.skip:
+            thread = replace(thread, copies=dict(enumerate(incoming[:skip])))
     else:
         skip, thread = await _aligned(store, turn, thread)
         if not skip and may_be_side_call(turn):
             return one_off(turn, not_stored="side_call")
     asked = incoming[skip:]
     # A greeting alone does not say where the new messages belong; a tool result does.
-    is_anchored = any(record.role != "assistant" for record in incoming[:skip])
+    is_anchored = skip > 0 and any(record.role != "assistant" for record in incoming[:skip])
     is_anchored |= bool(incoming) and incoming[-1].role == "tool"
     thread = _with_opening_pinned(thread)
     return replace(thread, records=thread.records + asked, asked=asked, is_anchored=is_anchored)
@@ -148,9 +149,9 @@ def _revised(thread: Thread, at_hand: _AtHand, revision: Revision, passed: list[
         start, kept = at_hand.start, at_hand.tail[: keep - at_hand.start]
     if start:
         head = chain(kept, chain(passed)) if passed else "unknown"
-        tokens = known.stored_tokens - sum(record.tokens for record in at_hand.tail[len(kept) :])
+        tokens = known.stored_tokens - tokens_in(at_hand.tail[len(kept) :])
     else:
-        head, tokens = chain(kept), sum(record.tokens for record in kept)
+        head, tokens = chain(kept), tokens_in(kept)
 
     # Old tool results that are masked, or replies that are trimmed, do not cost it its summary.
     meant = min([end, *map(at_hand.position, revision.reworded)])

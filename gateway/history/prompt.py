@@ -5,9 +5,10 @@ import msgspec
 from gateway.core.conversation import Cut
 from gateway.core.errors import GatewayError
 from gateway.core.fit import UNLIMITED, Bounds, Fit, fit, is_enough, turn_starts
-from gateway.core.messages import Record
+from gateway.core.messages import Record, tokens_in
 from gateway.core.policy import bounds_for, is_raised, reply_reserve
-from gateway.core.turn import Draft, Overflow, Prompt, Turn
+from gateway.core.turn import Draft, Overflow, Prompt, Recalled, Remembered, Turn
+from gateway.formats.records import outlives_cut
 from gateway.history.lasting import lasting_records
 from gateway.history.memories import memories_for, remembered_user
 from gateway.history.recall import recall
@@ -16,17 +17,18 @@ from gateway.store.store import Store
 from gateway.upstream.routes import Route
 
 SUMMARY_HEADING = "Summary of the earlier conversation:\n"
+_NO_MEMORIES, _NO_RECALL = Remembered(), Recalled("off")
 
 
 async def build_prompt(
     store: Store, turn: Turn, thread: Thread, route: Route, overflow: Overflow | None
 ) -> Prompt:
-    pinned = sum(record.tokens for record in thread.pinned)
+    pinned = tokens_in(thread.pinned)
     fixed, is_fallback = pinned + turn.other_tokens, route.name != turn.request.model
     thread, fitted, bounds, cut = await _fit(store, turn, thread, route, fixed, overflow)
     lasting = await _lasting(store, turn, thread, route, fitted)
     reserved = 0
-    while (needed := sum(record.tokens for record in lasting)) > reserved:
+    while (needed := tokens_in(lasting)) > reserved:
         reserved = needed  # they take room, which may move the cut past another
         thread, fitted, bounds, cut = await _fit(
             store, turn, thread, route, fixed + reserved, overflow
@@ -40,10 +42,13 @@ async def build_prompt(
     first = thread.start + fitted.first
     summary = thread.summary.tokens if fitted.with_summary and first else 0
     has_jumped = cut.position != _stored_cut(turn, thread).position and not is_fallback
-    room = min(turn.settings.memory_tokens, fitted.recall_tokens)
-    remembered = await memories_for(store, turn, thread, room, has_jumped=has_jumped)
-    room = min(turn.settings.recall_tokens, fitted.recall_tokens - remembered.tokens)
-    recalled = await recall(store, turn, thread, first, room)
+    remembered, recalled = _NO_MEMORIES, _NO_RECALL
+    if turn.settings.memory_tokens:
+        room = min(turn.settings.memory_tokens, fitted.recall_tokens)
+        remembered = await memories_for(store, turn, thread, room, has_jumped=has_jumped)
+    if turn.settings.recall_tokens:
+        room = min(turn.settings.recall_tokens, fitted.recall_tokens - remembered.tokens)
+        recalled = await recall(store, turn, thread, first, room)
     quoted = turn.count(recalled.text) if recalled.text else 0
     history = remembered.tokens + summary + quoted + fitted.kept_tokens
     stable = [remembered.text, SUMMARY_HEADING + thread.summary.text if summary else ""]
@@ -71,7 +76,7 @@ async def build_prompt(
         history_tokens=history,
         dropped_messages=dropped,
         trimmed_tokens=max(0, thread.total_tokens - fitted.kept_tokens - current) if dropped else 0,
-        new_tokens=sum(record.tokens for record in records[-len(thread.asked) - 1 :]),
+        new_tokens=tokens_in(records[-len(thread.asked) - 1 :]),
         first=first,
         can_shrink=own > 1 or history > 0,
         cut=None if is_fallback or thread.is_whole else cut,
@@ -100,6 +105,8 @@ def _will_repeat(turn: Turn, thread: Thread, cut: Cut) -> bool:
 async def _lasting(
     store: Store, turn: Turn, thread: Thread, route: Route, fitted: Fit
 ) -> list[Record]:
+    if not (thread.conversation.lasting or any(map(outlives_cut, thread.records[: fitted.first]))):
+        return []
     room = (route.context_window or UNLIMITED) // 4
     return await lasting_records(store, turn.caller.tenant, thread, fitted.first, room)
 

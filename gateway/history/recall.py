@@ -37,8 +37,6 @@ async def recall(store: Store, turn: Turn, thread: Thread, first: int, tokens: i
     """`first` is the oldest message that the prompt already holds."""
     user = turn.request.user or thread.conversation.user
     searched_user = user if turn.settings.recall_scope == "user" else ""
-    if not turn.settings.recall_tokens:
-        return Recalled("off")
     if not (first or searched_user):
         return Recalled("nothing_behind_cut")
     if not tokens:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from gateway.billing.call import Call
 from gateway.billing.charge import Charge
 from gateway.core.conversation import handle_of
-from gateway.core.messages import Record
+from gateway.core.messages import Record, tokens_in
 from gateway.core.turn import Draft, Overflow, Prompt, Turn
 from gateway.formats.table import CONVERSING
 from gateway.store.writes import SeenWrite, SummaryWrite, TurnWrite
@@ -69,7 +69,7 @@ class NoHistory(Struct, frozen=True):
 
     async def fit(self, route: Route, overflow: Overflow | None) -> Prompt:
         pinned, records = self.turn.pinned, self.turn.incoming
-        tokens = sum(record.tokens for record in pinned + records) + self.turn.other_tokens
+        tokens = tokens_in(pinned + records) + self.turn.other_tokens
         return Prompt(Draft(pinned, records, is_as_sent=True), tokens)
 
     async def change(self, call: Call, result: Result, charge: Charge) -> Change:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation, Summary
-from gateway.core.messages import Record
+from gateway.core.messages import Record, tokens_in
 from gateway.history.revision import Revision
 from gateway.store.store import Store
 from gateway.store.turns import PAGE
@@ -57,9 +57,7 @@ class Thread(Struct, frozen=True):
 
     @property
     def total_tokens(self) -> int:
-        return self.kept_tokens + sum(
-            record.tokens for record in self.revision.carried + self.asked
-        )
+        return self.kept_tokens + tokens_in(self.revision.carried + self.asked)
 
     def as_sent(self, indexes: range) -> list[Record]:
         """Those of its records, in the client's own words wherever the request repeats them."""
@@ -76,7 +74,9 @@ class Thread(Struct, frozen=True):
 
     def changed_fields(self) -> dict[str, Any]:
         stored = self.conversation.pinned
-        same = [record.message for record in self.pinned] == [record.message for record in stored]
+        same = self.pinned is stored or (
+            [record.message for record in self.pinned] == [record.message for record in stored]
+        )
         return self.fields if same else self.fields | {"pinned": self.pinned}
 
 

@@ -6,7 +6,7 @@ from gateway.billing.call import Call
 from gateway.billing.charge import Charge
 from gateway.core.conversation import Kind, LastTurn, SavedResponse, SummaryOrder, handle_of
 from gateway.core.jsontext import Json, encode
-from gateway.core.messages import Record, chain
+from gateway.core.messages import Record, chain, tokens_in
 from gateway.core.policy import HOUR_MS, lifetime_ms
 from gateway.core.settings import History
 from gateway.core.turn import Turn
@@ -85,11 +85,11 @@ def turn_write(
         retired=len(revision.retired),
         keeps_summary=thread.keeps_summary,
         asked=len(thread.asked),
-        tokens=sum(record.tokens for record in records),
+        tokens=tokens_in(records),
         asked_tokens=[record.tokens for record in thread.asked],
         anchored=thread.is_anchored,
         exclusive=thread.is_exclusive,
-        fields=encode_fields(**thread.changed_fields()),
+        fields=encode_fields(**changed) if (changed := thread.changed_fields()) else [],
         item_ids=item_ids(records),
         item_ttl_ms=lifetime_ms(settings, "responses"),
     )
@@ -108,8 +108,10 @@ def turn_write(
 
 
 def recall_jobs(settings: History, conversation_id: str) -> list[str]:
+    if not settings.recall_tokens:
+        return []
     kinds = ["index", "embed"] if settings.recall_model else ["index"]
-    return [f"{kind} {handle_of(conversation_id)}" for kind in kinds if settings.recall_tokens]
+    return [f"{kind} {handle_of(conversation_id)}" for kind in kinds]
 
 
 def _add_notes(write: TurnWrite, call: Call, thread: Thread, replies: list[Record]) -> None:
@@ -122,7 +124,9 @@ def _add_notes(write: TurnWrite, call: Call, thread: Thread, replies: list[Recor
         notes["quoted"] = prompt.recalled.quoted
     if thread.parent and turn.settings.memory_tokens:
         notes["remembered"] = thread.keep  # its copies are read in the parent
-    write.fields += encode_fields(**{n: v for n, v in notes.items() if v != getattr(known, n)})
+    for name, value in notes.items():
+        if value != getattr(known, name):
+            write.fields += encode_fields(**{name: value})
     # A call reads up to the newest message, so a cut that moves on every turn needs one seldom.
     midway = (prompt.first + thread.start + len(thread.records)) // 2
     if prompt.remembered.ids is not None and prompt.has_jumped and midway > known.remembered:

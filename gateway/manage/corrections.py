@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation, Summary, SummaryPause, handle_of
 from gateway.core.errors import invalid
-from gateway.core.messages import chain
+from gateway.core.messages import chain, tokens_in
 from gateway.core.tenants import Caller
 from gateway.formats.records import title_of
 from gateway.history.lineage import TITLED_BY
@@ -50,7 +50,7 @@ async def rewind(
         return
     conversations, tenant, head, tokens = services.store.conversations, caller.tenant, "", 0
     async for page in conversations.pages(tenant, known, 0, position):
-        head, tokens = chain(page, head), tokens + sum(record.tokens for record in page)
+        head, tokens = chain(page, head), tokens + tokens_in(page)
     thread = continued(known, known.pinned, [], [])
     thread = replace(thread, keep=position, kept_head=head, kept_tokens=tokens)
     turn = turn_write(thread, known.kind, known.user, caller.history, [])

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation, SavedResponse
 from gateway.core.errors import GatewayError, StoreUnavailable
-from gateway.core.messages import Record
+from gateway.core.messages import Record, tokens_in
 from gateway.store import media
 from gateway.store.codec import decode_conversation, decode_records, encode_response
 from gateway.store.link import Link
@@ -164,7 +164,7 @@ class Landing:
         turn = self._turn
         carried = decode_records(self._blobs[: turn.carried])
         self._blobs = self._blobs[turn.carried : len(self._blobs) - turn.retired]
-        turn.tokens -= (tokens := sum(record.tokens for record in carried))
+        turn.tokens -= (tokens := tokens_in(carried))
         ids = turn.item_ids.items()
         turn.item_ids = {id_: at - turn.carried for id_, at in ids if at >= turn.carried}
         turn.keep, turn.kept_tokens = turn.keep + turn.restated, turn.kept_tokens + tokens

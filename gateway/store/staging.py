@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from gateway.core.errors import GatewayError
-from gateway.core.messages import Record, chain
+from gateway.core.messages import Record, chain, tokens_in
 from gateway.store.codec import encode_record, item_ids
 from gateway.store.link import Argument, Link
 from gateway.store.pages import PAGE_BYTES, Part, in_pages
@@ -42,7 +42,7 @@ class Staging:
             positions = {id_: str(self.length + at) for id_, at in item_ids(page).items()}
             await self.add_fields("item_ids", positions)
             self.length, self.head = self.length + len(page), chain(page, self.head)
-            self.tokens += sum(record.tokens for record in page)
+            self.tokens += tokens_in(page)
 
     async def add_fields(
         self, part: str, fields: Mapping[str, str | bytes], handle: str = ""

@@ -23,7 +23,8 @@ async def prepare(services: Services, caller: Caller, request: ModelRequest, rou
     if wire.keeps_replies:
         messages = await resolve_references(services.store, caller.tenant, request)
     pinned, incoming = split_pinned(records_of(messages, request.endpoint, at_ms))
-    await tokenizer.count_pinned(pinned, count)
+    if pinned:
+        await tokenizer.count_pinned(pinned, count)
     other_tokens, texts = wire.countable_fields(request.body)
     if len(texts) == 1:  # tool definitions, which most requests repeat
         other_tokens += await tokenizer.count_repeated(texts[0], count)

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from itertools import repeat
 
 import msgspec
 from msgspec import Struct, field
@@ -45,10 +46,12 @@ def begin_attempt(services: Services, turn: Turn, loading: Loading | None) -> At
     )
     if loading.claim_at >= 0:  # the claim on an unnamed conversation ends with the attempt
         names[loading.handle] = 0
-    leases.of(tenant).attempts.update((name, stamp) for name in names)
     # A reply kept for retries is text, so it must not outlive its conversation.
     longest_s = (turn.caller.history.ttl_days or math.inf) * 86_400
-    kept_ms = {name: math.ceil(min(seconds, longest_s) * 1000) for name, seconds in names.items()}
+    kept_ms = {}
+    for name, seconds in names.items():
+        leases.of(tenant).attempts.add((name, stamp))
+        kept_ms[name] = math.ceil(min(seconds, longest_s) * 1000)
     return Attempt(stamp, kept_ms, loading)
 
 
@@ -79,11 +82,11 @@ def note_unrecorded(services: Services, turn: Turn) -> None:
         services.unrecorded.note(turn.caller.tenant, turn.request.conversation)
 
 
-def settle_attempt(store: Store, tenant: str, attempt: Attempt) -> list[tuple[str, str]]:
+def settle_attempt(store: Store, tenant: str, attempt: Attempt) -> set[tuple[str, str]]:
     """Stop renewing it. Returns the names that were still being renewed."""
     live = store.leases.of(tenant).attempts
-    running = [(name, attempt.stamp) for name in attempt.names if (name, attempt.stamp) in live]
-    live.difference_update(running)
+    running = live.intersection(zip(attempt.names, repeat(attempt.stamp)))
+    live -= running
     return running
 
 

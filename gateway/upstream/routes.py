@@ -94,14 +94,10 @@ class Route:
         if fixed := self.fixed_rates:
             return fixed if fixed.covers(unit) else None
         tier = service_tier[:32] if isinstance(service_tier, str) else ""
-        for model in (served_by, self.upstream_model):
-            if isinstance(model, str) and (
-                rates := self.catalogue.rates(
-                    self.provider.catalogue_id, model, tier, prompt_tokens, unit
-                )
-            ):
-                return rates
-        return None
+        look_up, provider = self.catalogue.rates, self.provider.catalogue_id
+        return (
+            isinstance(served_by, str) and look_up(provider, served_by, tier, prompt_tokens, unit)
+        ) or look_up(provider, self.upstream_model, tier, prompt_tokens, unit)
 
     def tool_rates(self, model: str) -> tuple[Rates | None, bool]:
         """For the image model that a tool runs, and whether they are its own or the usual ones."""

@@ -1,8 +1,9 @@
 """Prometheus metrics. Under several workers they are summed from PROMETHEUS_MULTIPROC_DIR."""
 
 import os
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -28,8 +29,11 @@ class Metrics:
         self._backlogs = _Backlogs(spool)
         self._models: set[str] = set()
         self._tenants: set[str] = set()
-        self._sums: defaultdict[Counter, float] = defaultdict(float)
-        self._times: list[tuple[Histogram, float]] = []
+        self._overheads: list[float] = []
+        self._requested: defaultdict[tuple[str, str, int], int] = defaultdict(int)
+        self._called: defaultdict[tuple[str, str, str, str], list[tuple[float, ...]]] = defaultdict(
+            list
+        )
         registry.register(self._backlogs)
 
         def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
@@ -67,9 +71,9 @@ class Metrics:
         )
 
     def note_request(self, tenant: str, model: str, status: int, overhead_s: float | None) -> None:
-        self._sums[self._requests(self._tenant(tenant), self._model(model), str(status))] += 1
+        self._requested[tenant, model, status] += 1
         if overhead_s is not None:
-            self._times.append((self._overhead, overhead_s))
+            self._overheads.append(overhead_s)
 
     def note_call(
         self,
@@ -82,23 +86,27 @@ class Metrics:
         nano: int,
         margin: int = 0,
     ) -> None:
-        tenant, model = self._tenant(tenant), self._model(model, is_real=outcome == "ok")
-        self._times.append((self._upstream(model), seconds))
-        self._sums[self._calls(model, kind, outcome)] += 1
-        self._sums[self._cost(tenant, model)] += nano / NANO_PER_USD
-        self._sums[self._charge(tenant, model)] += (nano + margin) / NANO_PER_USD
-        self._sums[self._tokens(tenant, model, "prompt")] += usage.prompt
-        self._sums[self._tokens(tenant, model, "completion")] += usage.completion
-        self._sums[self._tokens(tenant, model, "cached")] += usage.cached
+        self._called[tenant, model, kind, outcome].append(
+            (seconds, nano, margin, usage.prompt, usage.completion, usage.cached)
+        )
 
     async def flush(self) -> None:
         """The library takes a lock for each update, so turns add up here and it gets the sums."""
-        for counter, amount in self._sums.items():
-            counter.inc(amount)
-        for histogram, seconds in self._times:
-            histogram.observe(seconds)
-        self._sums.clear()
-        self._times.clear()
+        for (tenant, model, kind, outcome), calls in self._called.items():
+            tenant, model = self._tenant(tenant), self._model(model, is_real=outcome == "ok")
+            seconds, *amounts = zip(*calls, strict=True)
+            nano, margin, *tokens = map(sum, amounts)
+            _observe_all(self._upstream(model), seconds)
+            self._calls(model, kind, outcome).inc(len(calls))
+            self._cost(tenant, model).inc(nano / NANO_PER_USD)
+            self._charge(tenant, model).inc((nano + margin) / NANO_PER_USD)
+            for type_, count in zip(("prompt", "completion", "cached"), tokens, strict=True):
+                self._tokens(tenant, model, type_).inc(count)
+        for (tenant, model, status), count in self._requested.items():
+            self._requests(self._tenant(tenant), self._model(model), str(status)).inc(count)
+        _observe_all(self._overhead, self._overheads)
+        for noted in (self._called, self._requested, self._overheads):
+            noted.clear()
 
     def note_first_token(self, model: str, seconds: float) -> None:
         self._first_token(self._model(model, is_real=True)).observe(seconds)
@@ -134,6 +142,16 @@ class Metrics:
         if len(self._tenants) < MAX_TENANTS:
             self._tenants.add(name)
         return name if name in self._tenants else OTHER
+
+
+def _observe_all(histogram: Histogram, values: Sequence[float]) -> None:
+    """The library has no public way to add several at once. Its version is bounded and tested."""
+    ordered, below = sorted(values), 0
+    histogram._sum.inc(sum(ordered))
+    for bound, bucket in zip(histogram._upper_bounds, histogram._buckets, strict=True):
+        if (within := bisect_right(ordered, bound)) > below:
+            bucket.inc(within - below)
+            below = within
 
 
 def _forget_dead_workers(folder: Path) -> None:

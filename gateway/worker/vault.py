@@ -9,14 +9,13 @@ import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
-
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from typing import TYPE_CHECKING
 
 from gateway.core.settings import Config
 from gateway.store.files import write_private
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 SECRET_KEY_FILE = "secret.key"
 
@@ -37,6 +36,8 @@ class Vault:
 
     def open(self, sealed: str, tenant: str, upstream: str) -> str:
         """Empty if no secret of this gateway opens it."""
+        from cryptography.exceptions import InvalidTag  # noqa: PLC0415
+
         for secret in filter(None, (self._secret, *self._previous, self._saved())):
             with suppress(InvalidTag, ValueError):
                 raw, start = base64.b64decode(sealed), _SALT_BYTES + _NONCE_BYTES
@@ -57,5 +58,10 @@ class Vault:
         return self._saved()
 
 
-def _cipher(secret: str, salt: bytes) -> AESGCM:
-    return AESGCM(HKDF(SHA256(), 32, salt, b"turnkeep own key 1").derive(secret.encode()))
+def _cipher(secret: str, salt: bytes) -> "AESGCM":
+    # Imported here, since it takes megabytes of a worker whose tenants have no keys of their own.
+    from cryptography.hazmat.primitives import hashes  # noqa: PLC0415
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # noqa: PLC0415
+    from cryptography.hazmat.primitives.kdf.hkdf import HKDF  # noqa: PLC0415
+
+    return AESGCM(HKDF(hashes.SHA256(), 32, salt, b"turnkeep own key 1").derive(secret.encode()))

@@ -9,6 +9,11 @@ from typing import Any
 from gateway.core.jsontext import as_object
 from gateway.core.money import Usage, count_in
 
+_USUAL = {
+    f"{side}_tokens{more}"
+    for side in ("prompt", "completion", "input", "output", "total")
+    for more in ("", "_details")
+}
 # In the details of the prompt, or at the top.
 _CACHED = (
     "cached_tokens",
@@ -36,6 +41,9 @@ def read_usage(reported: Any) -> Usage | None:
     if not prompt and not completion:
         return None
     details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    wrote = as_object(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
+    if usage.keys() <= _USUAL and not any(details.values()) and not any(wrote.values()):
+        return Usage(prompt, max(completion, total - prompt))
     read = {name: value for name, value in (*usage.items(), *details.items()) if value}
     cached, written = count_in(read, *_CACHED), count_in(read, *_WRITTEN)
     # Some proxies of Claude leave the cache out of the prompt, as Anthropic does.
@@ -48,7 +56,6 @@ def read_usage(reported: Any) -> Usage | None:
     completion = max(completion, total - prompt)
     cached = min(prompt, cached)
     written = min(prompt - cached, written)
-    wrote = as_object(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
     reasoning = min(
         completion, count_in(wrote, "reasoning_tokens") or count_in(usage, "reasoning_tokens")
     )
