@@ -32,6 +32,8 @@ services:
       - "yes"
       - --appendfsync
       - always
+      - --aof-load-truncated  # its own repair applies half of a commit: see docs/docker.md
+      - "no"
       - --maxmemory-policy
       - noeviction
     environment:
