@@ -8,6 +8,7 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from urllib.parse import quote
@@ -16,6 +17,7 @@ import pytest
 
 from gateway.core import settings
 from gateway.core.errors import StoreUnavailable
+from gateway.store.keys import key
 from gateway.store.link import open_link
 from tests.support.faults import (
     at_provider,
@@ -214,6 +216,32 @@ def test_a_tenant_waits_while_its_slot_moves(cluster, on_cluster, provider):
     assert tenant.texts() == ["U1", "A1", "U2", "A2", "U3", "A3"]
     total = target.client.hget(f"gw:usage:{{{tenant.id}}}:total", "cost_nano_usd")
     assert int(total) == provider.billed_nano
+
+
+def test_a_paid_call_is_kept_when_a_slot_moves_and_the_archive_is_on(
+    cluster, provider, stack, tmp_path
+):
+    config = base_config(cluster.url, provider) | {"archive": {"url": f"sqlite:///{tmp_path}/a.db"}}
+    config["redis"] |= {"cluster": True}
+    gateway = stack.enter_context(Gateway(tmp_path, config))
+    tenant = Tenant(gateway, cluster.client)
+    source, slot = cluster.master_of(tenant.id), cluster.client.keyslot(tenant.id)
+    target = next(node for node in cluster.nodes if node is not source)
+    target_id = target.client.execute_command("CLUSTER", "MYID")
+    set_slot = partial(source.client.execute_command, "CLUSTER", "SETSLOT", slot)
+    tenant.chat("U1")
+    # Redis lets a script start on a moving slot if the key that it names is still there.
+    eventually(lambda: source.client.exists(key("archive", tenant.id)))
+    with ExitStack() as move:
+        with at_provider(provider, lambda: tenant.post("U2")) as call:
+            set_slot("MIGRATING", target_id)
+            move.callback(set_slot, "STABLE")
+        assert call.result().status_code == 200
+        assert tenant.post("refused").status_code == 503
+        assert len(commits_on_disk(gateway)) == 1
+    tenant.chat("U3")
+    assert tenant.texts() == ["U1", "A1", "U2", "A2", "U3", "A3"]
+    assert tenant.counters()["cost_nano_usd"] == provider.billed_nano
 
 
 def test_a_hung_shard_spares_the_others_and_its_replica_takes_over(cluster, on_cluster, provider):
