@@ -91,6 +91,20 @@ def test_deleting_each_item_while_paging(tenant, mixed, order, limit):
 
 
 @ORDERS
+def test_deleting_each_item_of_anthropic_s_messages(tenant, order):
+    text = {"type": "text", "text": "Said"}
+    uses = [{"type": "tool_use", "id": id_, "name": "look_up", "input": {}} for id_ in "xy"]
+    results = [{"type": "tool_result", "tool_use_id": id_, "content": "Found"} for id_ in "xy"]
+    messages = [U([text, text]), A([text, *uses]), U([*results, text])]
+    body = {"model": "m", "max_tokens": 50, "messages": messages}
+    tenant.http.post("/v1/messages", json=body, headers={"x-conversation-id": "c"})
+    assert len(list(listed(tenant))) == 8
+    for item in listed(tenant, order=order):
+        tenant.sdk.conversations.items.delete(item.id, conversation_id="c")
+    assert list(listed(tenant)) == []
+
+
+@ORDERS
 def test_paging_over_an_id_that_repeats(tenant, order):
     items = [output_message(str(number), "__fake_id__") for number in range(4)]
     id_ = tenant.sdk.conversations.create(items=items).id

@@ -34,6 +34,7 @@ class Messages(Conversing):
     call_id = re.compile("[A-Za-z0-9_-]+")
     cache_field = marks.ANTHROPIC
     needs_max_output = True
+    split_roles = ("assistant", "tool")
 
     check = staticmethod(meaning.check)
     record = staticmethod(meaning.record)
