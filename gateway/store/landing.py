@@ -59,8 +59,8 @@ async def land_commit(
         answer = await link.run("commit", tenant, header, int(is_late), reply, *records)
         if answer[0] == b"unprepared":
             return answer
-        if write and answer[1:]:
-            tails.note_commit(tenant, write.handle, answer[1], records)
+        if write:
+            tails.note_commit(tenant, write, records, answer[1:])
         return answer[0]
 
     text = text and replace(text, turn=text.turn and replace(text.turn))

@@ -6,31 +6,31 @@ in Redis. Nothing that rests on a guess leaves the worker before that, not even 
 
 import time
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation
 from gateway.core.messages import Record, chain
 from gateway.store.codec import conversation_in, decode_records
 from gateway.store.pages import PAGE_ENTRIES
+from gateway.store.writes import TextWrite, TurnWrite
 
-_MOST_BYTES = 8 * 2**20
-_MOST_BYTES_OF_ONE = _MOST_BYTES // 8
-_RECORD_BYTES, _FIELDS_BYTES = 600, 3000  # what their objects take besides the text
+_MOST_BYTES = 6 * 2**20
+_MOST_BYTES_OF_ONE = 2**20
+_RECORD_BYTES, _FIELDS_BYTES = 700, 2000  # what their objects take besides the text
 _KEPT_S = 300
-# A wrong guess costs about twice what a right one saves, so they stop when turns are spread
-# over workers, and resume when loads show that they would have been right.
+# A wrong guess costs more than a right one saves. So guesses stop when a conversation's turns are
+# spread over workers, and resume when loads show that they would have been right.
 _RIGHT, _WRONG, _MOST_TRUST = 1, -3, 20
 
 
-class _Tail(NamedTuple):
+class Tail(Struct, frozen=True):
     conversation: Conversation
-    version: str  # empty after a load, which only prepares for its commit
+    version: str
     records: list[Record]
-    sizes: list[int]  # of each record
-    size: int
-    until: float
+    sizes: list[int]  # of each record as it is stored
+    fields_size: int
 
 
 @dataclass(slots=True)
@@ -44,84 +44,85 @@ class Guess:
 
 class Tails:
     def __init__(self) -> None:
-        self._kept: dict[tuple[str, str], _Tail] = {}  # oldest first
+        # By tenant and handle, oldest first, each with its size and when it goes.
+        self._kept: dict[tuple[str, str], tuple[Tail, int, float]] = {}
         self._size = 0
         self._trust = _MOST_TRUST
 
     def guess(self, tenant: str, handle: str, *, from_summary: bool) -> Guess | None:
         """What a load would read, unless another worker, a job or a route has written since."""
-        kept = self._kept.get((tenant, handle))
-        if not kept or not kept.version or self._trust <= 0:
+        if self._trust <= 0 or not (entry := self._kept.get((tenant, handle))):
             return None
-        known = kept.conversation
+        tail, known = entry[0], entry[0].conversation
         start = min(known.cut.position, known.summarised) if from_summary else known.cut.position
-        skipped = len(kept.records) - (known.length - start)
-        return Guess(known, kept.records[skipped:], kept.version) if skipped >= 0 else None
+        skipped = len(tail.records) - (known.length - start)
+        return Guess(known, tail.records[skipped:], tail.version) if skipped >= 0 else None
 
     def note_guess(self, *, is_right: bool) -> None:
         trust = self._trust + (_RIGHT if is_right else _WRONG)
         self._trust = max(-_MOST_TRUST, min(_MOST_TRUST, trust))
 
-    def note_load(
-        self, tenant: str, handle: str, fields: bytes, blobs: list[bytes]
-    ) -> tuple[Conversation | None, list[Record]]:
-        """Returns the fields and the records, decoded."""
-        before, texts, tail = self._drop(tenant, handle), _texts_in(fields), decode_records(blobs)
-        if not texts:
-            return None, tail
-        known = conversation_in(texts)
-        if before and before.version and self._trust <= 0:
-            self.note_guess(is_right=before.conversation.updated_us == known.updated_us)
-        self._keep(tenant, handle, known, "", tail, [*map(len, blobs)], fields)
-        return known, tail
+    def note_load(self, tenant: str, handle: str, tail: Tail | None) -> None:
+        before = self.forget(tenant, handle)
+        if before and tail and self._trust <= 0:
+            self.note_guess(is_right=before.version == tail.version)
+        if tail:
+            self._keep(tenant, handle, tail)
 
-    def note_commit(self, tenant: str, handle: str, fields: bytes, blobs: list[bytes]) -> None:
-        """`blobs` have been written, and `fields` are the conversation's afterwards."""
-        before, texts = self._drop(tenant, handle), _texts_in(fields)
-        known, records, sizes = conversation_in(texts), decode_records(blobs), [*map(len, blobs)]
-        old = before.conversation if before else known
-        # The hash shows that these follow what was kept, but not that an item has been deleted.
-        if (old.created_us, old.edits) != (known.created_us, known.edits) or (
-            chain(records, old.head if before else "") != known.head
-        ):
+    def note_commit(
+        self, tenant: str, text: TextWrite, blobs: list[bytes], appended: list[bytes]
+    ) -> None:
+        """`appended` is the version before and after, and the time, if that is all it did."""
+        before, turn = self.forget(tenant, text.handle), text.turn
+        if not (before and turn and appended) or before.version != appended[0].decode():
             return
-        if before:
-            start = min(known.cut.position, known.summarised or known.cut.position)
-            skipped = max(0, len(before.records) - (old.length - start))
-            records, sizes = before.records[skipped:] + records, before.sizes[skipped:] + sizes
-        self._keep(tenant, handle, known, texts["version"], records, sizes, fields)
+        records = decode_records(blobs)
+        known = _after(before.conversation, text, turn, records, int(appended[2]))
+        start = min(known.cut.position, known.summarised or known.cut.position)
+        skipped = max(0, len(before.records) - (before.conversation.length - start))
+        records, sizes = before.records[skipped:] + records, before.sizes[skipped:]
+        fields_size = max(before.fields_size, sum(map(len, turn.fields)))
+        tail = Tail(known, appended[1].decode(), records, [*sizes, *map(len, blobs)], fields_size)
+        self._keep(tenant, text.handle, tail)
 
-    async def drop_old(self) -> None:
+    def forget(self, tenant: str, handle: str) -> Tail | None:
+        tail, size, _ = self._kept.pop((tenant, handle), (None, 0, 0))
+        self._size -= size
+        return tail
+
+    async def forget_old(self) -> None:
         """So that text which has been erased does not linger here either."""
         now = time.monotonic()
-        while self._kept and self._kept[oldest := next(iter(self._kept))].until < now:
-            self._drop(*oldest)
+        while self._kept and self._kept[oldest := next(iter(self._kept))][2] < now:
+            self.forget(*oldest)
 
-    def _keep(
-        self,
-        tenant: str,
-        handle: str,
-        known: Conversation,
-        version: str,
-        records: list[Record],
-        sizes: list[int],
-        fields: bytes,
-    ) -> None:
-        size = sum(sizes) + _RECORD_BYTES * len(sizes) + len(fields) + _FIELDS_BYTES
-        if size > _MOST_BYTES_OF_ONE or len(records) > PAGE_ENTRIES:
-            return
-        until = time.monotonic() + _KEPT_S
-        self._kept[tenant, handle] = _Tail(known, version, records, sizes, size, until)
-        self._size += size
+    def _keep(self, tenant: str, handle: str, tail: Tail) -> None:
+        size = sum(tail.sizes) + _RECORD_BYTES * len(tail.sizes) + tail.fields_size + _FIELDS_BYTES
+        if size <= _MOST_BYTES_OF_ONE and len(tail.records) <= PAGE_ENTRIES:
+            self._kept[tenant, handle] = tail, size, time.monotonic() + _KEPT_S
+            self._size += size
         while self._size > _MOST_BYTES:
-            self._drop(*next(iter(self._kept)))
-
-    def _drop(self, tenant: str, handle: str) -> _Tail | None:
-        if kept := self._kept.pop((tenant, handle), None):
-            self._size -= kept.size
-        return kept
+            self.forget(*next(iter(self._kept)))
 
 
-def _texts_in(fields: bytes) -> dict[str, str]:
-    flat = iter(msgspec.json.decode(fields))
-    return dict(zip(flat, flat, strict=True))
+def _after(
+    known: Conversation, text: TextWrite, turn: TurnWrite, records: list[Record], at_us: int
+) -> Conversation:
+    """As commit.lua leaves it. Reading it back would take a tenth of Redis's time."""
+    names = turn.fields[::2]
+    given = (
+        conversation_in(dict(zip(names, turn.fields[1::2], strict=True), id="")) if names else None
+    )
+    return replace(
+        known,
+        kind=turn.kind,
+        updated_us=at_us,
+        length=known.length + len(records),
+        head=chain(records, known.head),
+        widest=known.widest and max(known.widest, turn.widest),
+        stored_tokens=known.stored_tokens + turn.tokens,
+        total_tokens=known.total_tokens + int(text.total_tokens),
+        cost_nano_usd=known.cost_nano_usd + int(text.cost_nano_usd),
+        margin_nano_usd=known.margin_nano_usd + int(text.margin_nano_usd or 0),
+        **{name: getattr(given, name) for name in names},
+    )

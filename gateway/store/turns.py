@@ -6,10 +6,11 @@ import msgspec
 
 from gateway.core.conversation import Conversation
 from gateway.core.messages import Record
+from gateway.store.codec import conversation_in, decode_records
 from gateway.store.keys import key
 from gateway.store.link import Link
 from gateway.store.pages import PAGE_BYTES, damaged
-from gateway.store.tails import Tails
+from gateway.store.tails import Tail, Tails
 
 PAGE = 256
 
@@ -60,8 +61,14 @@ class Turns:
             raise damaged()
         if state == b"earlier":
             return await self._earlier(key("attempt", tenant, loading.repeats), *reply)
-        conversation, tail = self._tails.note_load(tenant, loading.handle, reply[1], reply[2])
-        return Loaded(int(reply[0]), conversation, tail, state == b"claimed")
+        at_us, fields, blobs = reply
+        flat, records = iter(msgspec.json.decode(fields)), decode_records(blobs)
+        texts = dict(zip(flat, flat, strict=True))
+        conversation, tail = conversation_in(texts) if texts else None, None
+        if conversation and "version" in texts and "cold" not in texts:
+            tail = Tail(conversation, texts["version"], records, [*map(len, blobs)], len(fields))
+        self._tails.note_load(tenant, loading.handle, tail)
+        return Loaded(int(at_us), conversation, records, state == b"claimed")
 
     async def _earlier(
         self, name: str, request_id: bytes, opening: bytes, read: int, size: int

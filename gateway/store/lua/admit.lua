@@ -21,6 +21,8 @@ local function confirm(q, version, indexed)
   return true
 end
 
+local leases = {}
+
 local function admit(admission, payer_text, loading, ...)
   if loading and not confirm(cjson.decode(loading), ...) then return {'stale', 0, 0, {}} end
   local a, payer = cjson.decode(admission), cjson.decode(payer_text)
@@ -135,11 +137,12 @@ local function admit(admission, payer_text, loading, ...)
   local nano = whole(price(allowance))
   if call('HSETNX', key('holds'), a.call_id, nano .. ' ' .. payer_text) == 1 then
     add_held(payer, tonumber(nano))
-    call('ZADD', key('hold_leases'), now_ms + a.lease_ms, a.call_id)
+    leases[#leases + 1], leases[#leases + 2] = whole(now_ms + a.lease_ms), a.call_id
   end
   return {'admitted', 0, allowance, levels, unpack(scopes)}
 end
 
 local verdicts = each_call(admit)
 write_held()
+if leases[1] then call('ZADD', key('hold_leases'), unpack(leases)) end
 return verdicts

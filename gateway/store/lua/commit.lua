@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
 -- Records provider calls, each once. It runs on a full Redis too, since they are already paid for.
 -- A call is a Commit (store/commits.py) as JSON, '1' if it waited on disk, the reply for retries,
--- then the records. Its answer is what became of the text, with the conversation's fields if the
--- records were stored as sent. If the text has to be prepared first, nothing is written.
+-- then the records. Its answer is what became of the text. If that was only added to its conversation,
+-- the versions before and after and the time follow, for store/tails.py. If the text has to be
+-- prepared first, nothing is written.
 --include joined
 --include jobs
 --include counters
@@ -92,12 +93,13 @@ local function commit(header, late, reply, ...)
   for _, budget in ipairs(c.watched_budgets) do watched[budget[2] .. ' ' .. budget[3]] = budget end
   if c.payer.draw then draw(c.payer) end
 
+  local version = plan and plan.only_adds and plan.stored.version
   local result = text and write_text(text, plan) or 'none'
   if text then leave_traces(text, result, reply) end
   call('XADD', key('ledger'), '*', 'text', result, unpack(c.entry))
   ledger_entries = c.ledger_entries
-  local is_as_sent = plan and plan.landed == 0 and not (text.turn.staged or is_cold[text.handle])
-  return {result, is_as_sent and all_fields(text.handle) or nil}
+  if not (plan and plan.only_adds) then return {result} end
+  return {result, version, plan.stored.version, whole(now_us)}
 end
 
 local answers = each_call(commit)

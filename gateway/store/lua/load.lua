@@ -5,6 +5,15 @@
 --include conversations
 --include pages
 --include begin
+
+-- Names and values as one JSON list, which is quicker to send. Pinned messages can make it large.
+local function all_fields(handle)
+  local flat = call('HGETALL', key('conversation', handle))
+  local text = flat[1] and cjson.encode(flat) or '[]'
+  pages_handled = pages_handled + #text / PAGE_BYTES
+  return text
+end
+
 local function load(loading)
   local q = cjson.decode(loading)
   need(q.handle, 'fields')

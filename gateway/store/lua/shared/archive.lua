@@ -64,6 +64,7 @@ local function changed(handle, notes, stored)
   stored = stored or read_fields(handle, 'created_us', 'life', 'version')
   if not stored.created_us then return end
   local life, version = stored.life, whole(math.max(now_us, (stored.version or 0) + 1))
+  stored.version = version
   -- With no archive too, since it tells a worker whether the tail that it has kept is current.
   if not is_archived() then return call('HSET', conversation, 'version', version) end
   call('HSET', conversation, 'life', life or version, 'version', version)

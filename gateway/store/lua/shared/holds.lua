@@ -1,6 +1,6 @@
 -- A hold is stored as "<nano-dollars> <payer as JSON>", and summed by scope under `held`.
 -- A script that takes or ends holds finishes with `write_held`.
-local held_before, held_changes = {}, {}
+local held_before, held_changes, ended = {}, {}, {}
 
 local function held_field(payer, scope)
   return scope == 'tenant' and scope or scope .. ':' .. payer[scope]
@@ -12,11 +12,14 @@ local function write_held()
       call('HDEL', key('held'), field)
     end
   end
-  held_before, held_changes = {}, {}
+  if ended[1] then call('ZREM', key('hold_leases'), unpack(ended)) end
+  held_before, held_changes, ended = {}, {}, {}
 end
 
 local function add_held(payer, nano)
-  if math.abs(nano) + math.abs(held_changes.tenant or 0) >= 2 ^ 53 then write_held() end
+  if math.abs(nano) + math.abs(held_changes.tenant or 0) >= 2 ^ 53 or #ended >= 1000 then
+    write_held()
+  end
   local changes, of_key = held_changes, held_field(payer, 'key')
   changes.tenant, changes[of_key] = (changes.tenant or 0) + nano, (changes[of_key] or 0) + nano
   if payer.user ~= '' then
@@ -42,7 +45,7 @@ local function take_hold(call_id, payer)
   local hold = call('HGET', holds, call_id)
   if hold then
     call('HDEL', holds, call_id)
-    call('ZREM', key('hold_leases'), call_id)
+    ended[#ended + 1] = call_id
     add_held(payer or select(2, read_hold(hold)), -string.match(hold, '^%d+'))
   end
   return hold

@@ -24,14 +24,6 @@ local function read_page(handle, part, start, stop, widest, backwards)
   return page
 end
 
--- Names and values as one JSON list, which is quicker to send. Pinned messages can make it large.
-local function all_fields(handle)
-  local flat = call('HGETALL', key('conversation', handle))
-  local text = flat[1] and cjson.encode(flat) or '[]'
-  pages_handled = pages_handled + #text / PAGE_BYTES
-  return text
-end
-
 local function record_at(handle, part, position)
   local index = position - cold(handle, part)
   return index >= 0 and call('LINDEX', key(part, handle), index)
