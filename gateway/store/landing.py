@@ -55,7 +55,7 @@ async def land_commit(
     reply, staging = blobs[0], None
 
     async def send(write: TextWrite | None, records: list[bytes]) -> Any:
-        header = msgspec.json.encode({**spend, "text": write} if write else spend)
+        header = msgspec.msgpack.encode({**spend, "text": write} if write else spend)
         answer = await link.run("commit", tenant, header, int(is_late), reply, *records)
         if answer[0] == b"unprepared":
             return answer

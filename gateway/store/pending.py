@@ -140,8 +140,8 @@ class PendingCommits:
             return await asyncio.to_thread(spool.set_aside, name, reason)
         try:
             blobs = [blob.encode() for blob in pending.blobs]
-            spend = msgspec.json.decode(pending.commit, type=dict[str, msgspec.Raw])
-            text = msgspec.json.decode(spend.pop("text", b"null"), type=TextWrite | None)
+            spend = msgspec.json.decode(pending.commit, type=dict[str, Any])
+            text = msgspec.convert(spend.pop("text", None), TextWrite | None)
             await self._land(pending.tenant, spend, text, blobs, is_late=True)
         except StoreUnavailable:
             raise

@@ -86,9 +86,10 @@ class Spend:
         """First confirms the turn's guess, if it has one, or raises ConversationChanged."""
         if tenant not in self._listed:
             await self.list_tenant(tenant)
-        encode, guess = msgspec.json.encode, None if guess and guess.is_confirmed else guess
+        guess = None if guess and guess.is_confirmed else guess
+        asked = msgspec.msgpack.encode(admission), msgspec.json.encode(payer)
         guessed = (guess.loading, guess.version, guess.conversation.indexed) if guess else ()
-        reply = await self._link.run("admit", tenant, encode(admission), encode(payer), *guessed)
+        reply = await self._link.run("admit", tenant, *asked, *guessed)
         outcome, culprit, amount, levels, *scopes = reply
         if guess:
             guess.is_confirmed = outcome != b"stale"

@@ -56,7 +56,7 @@ class Turns:
         self._link, self._tails = link, tails
 
     async def load(self, tenant: str, loading: Loading) -> Loaded | EarlierAttempt:
-        state, *reply = await self._link.run("load", tenant, msgspec.json.encode(loading))
+        state, *reply = await self._link.run("load", tenant, msgspec.msgpack.encode(loading))
         if state == b"damaged":
             raise damaged()
         if state == b"earlier":

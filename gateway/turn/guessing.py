@@ -55,5 +55,5 @@ def _guess(services: Services, turn: Turn, loading: Loading) -> Guess | None:
         return None
     if services.unrecorded.covers(tenant, request.conversation):
         return None
-    guess.loading = msgspec.json.encode(loading)
+    guess.loading = msgspec.msgpack.encode(loading)
     return guess

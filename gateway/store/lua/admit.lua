@@ -1,6 +1,6 @@
 #!lua
 -- Checks budgets, balances and rates, then holds the call's worst case. A refusal takes nothing.
--- A call is an Admission (store/spend.py) as JSON and its payer as JSON, and is answered with a
+-- A call is an Admission (store/spend.py) in MessagePack and its payer as JSON. Its answer is a
 -- Verdict. If its turn has not loaded, a Loading follows, with the state that it has guessed.
 --include joined
 --include jobs
@@ -24,8 +24,8 @@ end
 local leases = {}
 
 local function admit(admission, payer_text, loading, ...)
-  if loading and not confirm(cjson.decode(loading), ...) then return {'stale', 0, 0, {}} end
-  local a, payer = cjson.decode(admission), cjson.decode(payer_text)
+  if loading and not confirm(cmsgpack.unpack(loading), ...) then return {'stale', 0, 0, {}} end
+  local a, payer = cmsgpack.unpack(admission), cjson.decode(payer_text)
   local revoked = key('erased', 'key', payer.key)
   -- Why each was last refused, as "<period or unit> <limit> <nano-dollars needed>", until admitted.
   local blocked = {

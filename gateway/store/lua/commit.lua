@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Records provider calls, each once. It runs on a full Redis too, since they are already paid for.
--- A call is a Commit (store/commits.py) as JSON, '1' if it waited on disk, the reply for retries,
+-- A call is a Commit (store/commits.py) in MessagePack, '1' if it waited on disk, the reply for retries,
 -- then the records. Its answer is what became of the text. If that was only added to its conversation,
 -- the versions before and after and the time follow, for store/tails.py. If the text has to be
 -- prepared first, nothing is written.
@@ -78,7 +78,7 @@ end
 local watched, ledger_entries = {}
 
 local function commit(header, late, reply, ...)
-  local c = cjson.decode(header)
+  local c = cmsgpack.unpack(header)
   local marker = key('committed', c.call_id)
   if call('EXISTS', marker) == 1 then return {'repeated'} end
   local text = c.text

@@ -1,6 +1,6 @@
 #!lua
 -- Begins a turn: finds an earlier attempt to replay, or marks this one, and reads from the cut on.
--- A call is a Loading (store/turns.py) as JSON.
+-- A call is a Loading (store/turns.py) in MessagePack.
 --include joined
 --include conversations
 --include pages
@@ -15,7 +15,7 @@ local function all_fields(handle)
 end
 
 local function load(loading)
-  local q = cjson.decode(loading)
+  local q = cmsgpack.unpack(loading)
   need(q.handle, 'fields')
   local stored = read_fields(q.handle,
     'length', 'cut', 'summarised', 'widest', 'created_us', 'user_handle')
