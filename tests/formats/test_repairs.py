@@ -3,7 +3,13 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from gateway.formats.chat.prompt import as_they_are, repaired
+from gateway.formats.records import record_of
+from gateway.formats.target import Target
 from tests.support.formats import FORMATS, Client
 from tests.support.items import call, result
 from tests.support.provider import Plan, output_message
@@ -196,3 +202,31 @@ def test_nor_by_way_of_a_reply_that_it_has_rewritten(new_tenant, provider):
     parts = [{"type": "text", "text": "Hello there"}, {"type": "file", "file": {"file_id": "f"}}]
     refusal = tenant.post("U1", {"role": "assistant", "content": parts}, "U2")
     assert refusal.json()["error"]["code"] == "provider_id_refused"
+
+
+EXTRAS = {"refusal": None, "annotations": [], "name": "n", "reasoning_content": ""} | calls("x")
+ODDITIES = st.fixed_dictionaries(
+    {},
+    optional={name: st.just(value) for name, value in EXTRAS.items()}
+    | {"role": st.sampled_from(["user", "system", "assistant"]), "content": st.just("")},
+)
+REPLIED = {"refusal": None, "annotations": []}
+
+
+@settings(max_examples=500)
+@given(
+    st.booleans(),
+    st.integers(0, 3),
+    st.dictionaries(st.integers(0, 7), ODDITIES, max_size=1),
+    st.sampled_from(["", "main"]),
+    st.frozensets(st.sampled_from(["same_role", "second_system", "reasoning"])),
+)
+def test_messages_go_unrepaired_only_where_a_repair_would_change_nothing(
+    has_system, turns, oddities, origin, refused
+):
+    messages = [S()] * has_system + [U(), A() | (REPLIED if origin else {})] * turns + [U()]
+    records = [record_of(m | oddities.get(at, {}), "chat") for at, m in enumerate(messages)]
+    records = [replace(r, origin=origin) if r.role == "assistant" else r for r in records]
+    quick = as_they_are(records)
+    assert quick or any(oddities.values())
+    assert quick in (None, repaired(records, Target(refused=refused), {}))
