@@ -10,9 +10,9 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any, cast
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import encode
@@ -30,32 +30,13 @@ _TOO_LARGE = (
 )
 
 
-class _OneWrite:
-    """A response's transport. A head that announces a body waits for it, to spare a packet."""
-
-    def __init__(self, cycle: RequestResponseCycle) -> None:
-        self._transport, self._head = cycle.transport, b""
-        self._is_first = cycle.scope["method"] != "HEAD"
-        self.close, self.is_closing = cycle.transport.close, cycle.transport.is_closing
-
-    def write(self, data: bytes) -> None:
-        if self._is_first and b"\r\ncontent-length: " in data:
-            self._head = data
-        elif self._head:
-            self._transport.writelines((self._head, data))
-            self._head = b""
-        else:
-            self._transport.write(data)
-        self._is_first = False
-
-
 class Connection(HttpToolsProtocol):
     """One slow timer watches both directions, so that a request itself sets none."""
 
     def __init__(self, slow_client_s: float, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._when_lost: set[Callable[[], None]] = set()
-        self.app_state = self.app_state | {"when_lost": self._when_lost}
+        self.app_state = self.app_state | {"when_lost": self._when_lost, "respond": self._respond}
         self._slow_client_s = slow_client_s
         self._check_s = min(slow_client_s, self.timeout_keep_alive) / _CHECKS_PER_DEADLINE
         self._room = MAX_HEAD_BYTES  # for bytes that are no body: headers, chunk sizes, trailers
@@ -92,8 +73,6 @@ class Connection(HttpToolsProtocol):
             self._refuse(GatewayError(431, _TOO_LARGE, "headers_too_large"))
         if not self._is_refused:
             super().on_headers_complete()
-            if self.cycle and self.cycle.transport is self.transport:
-                self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.cycle))
             self.headers = []  # or trailers would join the request's headers after their check
             self._room, self._is_in_body, self._body_bytes = MAX_HEAD_BYTES, True, 0
 
@@ -117,6 +96,21 @@ class Connection(HttpToolsProtocol):
     def resume_writing(self) -> None:
         self._unsent_bytes = 0
         super().resume_writing()
+
+    def _respond(self, scope: object, headers: dict[str, str], body: bytes) -> bool:
+        """A whole 200 in one write, where ASGI takes two. False if it is not as simple as that."""
+        cycle = self.cycle
+        is_usual = cycle.scope is scope and cycle.keep_alive and not self.flow.write_paused
+        if not is_usual or cycle.disconnected or not "".join(headers.values()).isprintable():
+            return False
+        lines = [b"HTTP/1.1 200 OK", *map(b": ".join, cycle.default_headers)]
+        lines.append("\r\n".join(map(": ".join, headers.items())).encode("latin-1"))
+        lines.append(b"content-length: %d\r\n\r\n" % len(body))
+        self.transport.writelines((b"\r\n".join(lines), body))
+        cycle.response_started = cycle.response_complete = True
+        cycle.message_event.set()
+        cycle.on_response()
+        return True
 
     def _check(self) -> None:
         self._timer = self.loop.call_later(self._check_s, self._check)

@@ -35,6 +35,7 @@ def with_edge(app: Litestar, model_calls: Iterable[ASGIRouteHandler]) -> ASGIApp
 
         if not (traces := services.traces):
             return await route(scope, receive, send_with_id)
+        scope["state"].pop("respond", None)  # the span would miss such a response
         method = scope.get("method", "")
         with traces.request(method, header_values(scope), request_id) as span:
 

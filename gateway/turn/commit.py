@@ -24,6 +24,7 @@ from gateway.worker.services import Services
 
 # What a commit says when the conversation changed under it. With `held`, its reply is not stored.
 _NOT_STORED = ("held", "replaced", "rebound", "deleted", "erased", "damaged")
+_NO_CHARGE = Charge()
 
 
 class Receipt(Struct, frozen=True):
@@ -37,7 +38,7 @@ class Receipt(Struct, frozen=True):
 async def commit(
     services: Services, source: Source, attempt: Attempt, call: Call, hold: Hold, result: Result
 ) -> Receipt:
-    charge, change, headers, body = Charge(), None, result.headers, b""
+    charge, change, headers, body = _NO_CHARGE, None, result.headers, b""
     try:
         charge = await price(call, result)
         if result.outcome != "failed":
@@ -99,7 +100,7 @@ async def _write(
     finally:
         store.leases.of(tenant).holds.discard(call.id)
         # Also for a call that could be committed nowhere: this line is then its only record.
-        _report(services, call, result, charge, entry | {"text": text})
+        _report(services, call, result, charge, entry, text)
     if change:
         settle_attempt(store, tenant, attempt)
         for job in change.turn.jobs if change.turn else ():
@@ -135,7 +136,12 @@ def _text_write(change: Change, attempt: Attempt, call: Call, charge: Charge) ->
 
 
 def _report(
-    services: Services, call: Call, result: Result, charge: Charge, entry: dict[str, str | int]
+    services: Services,
+    call: Call,
+    result: Result,
+    charge: Charge,
+    entry: dict[str, str | int],
+    text: str,
 ) -> None:
     tenant, payer, seconds = call.turn.caller.tenant, call.payer, result.upstream_s
     services.metrics.note_call(
@@ -148,11 +154,15 @@ def _report(
         charge.cost or 0,
         charge.margin,
     )
-    timing = {
-        "upstream_ms": round(seconds * 1000, 1),
+    line = {
+        "time": round(time.time() * 1000) / 1000,
+        "event": "call",
+        "tenant": tenant,
+        **entry,
+        "text": text,
+        "upstream_ms": round(seconds * 10_000) / 10,
         "error": result.error and result.error.status,
     }
-    line = {"time": round(time.time(), 3), "event": "call", "tenant": tenant, **entry, **timing}
     log_call(line)
     if services.traces:
         provider, served_by = call.route.provider, str(result.source.document.get("model") or "")

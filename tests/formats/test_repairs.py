@@ -2,8 +2,8 @@
 
 import json
 
+import hypothesis
 import pytest
-from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -213,8 +213,8 @@ ODDITIES = st.fixed_dictionaries(
 REPLIED = {"refusal": None, "annotations": []}
 
 
-@settings(max_examples=500)
-@given(
+@hypothesis.settings(max_examples=500)
+@hypothesis.given(
     st.booleans(),
     st.integers(0, 3),
     st.dictionaries(st.integers(0, 7), ODDITIES, max_size=1),
