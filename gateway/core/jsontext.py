@@ -87,8 +87,9 @@ def _float_or_digits(written: str) -> float | str:
 
 
 def _may_be_too_deep(raw: bytes) -> bool:
-    """Each `},{`, as between two messages, closes a level or lies inside a text."""
-    return raw.count(b"[") + raw.count(b"{") - raw.count(b"},{") > MAX_DEPTH
+    """Each `],[` or `},{`, as between two messages, closes a level or lies inside a text."""
+    shape = raw.translate(_AS_SQUARE, _NOT_STRUCTURE)
+    return shape.count(b"[") - shape.count(b"],[") > MAX_DEPTH
 
 
 def _structure(raw: bytes) -> Iterator[bytes]:
