@@ -17,6 +17,7 @@ _STYLES = {"newest": 4, "transcript": 2, "unnamed": 2, "off": 1}
 _STYLES_BY_FORMAT = {"chat": _STYLES, "messages": _STYLES, "responses": _STYLES | {"chained": 9}}
 _MOST_TRIES = 12
 _LEAVING = 0.03
+_MOVING = 0.2  # turns that choose a gateway anew. With more, workers would stop using kept tails
 
 
 @dataclass(slots=True)
@@ -56,6 +57,7 @@ class Person:
         if self._style == "off":
             self._headers["x-history-mode"] = "off"
         self._heard: list[Reply] = []
+        self._url = ""
 
     async def take_turn(self, turn: int, session: aiohttp.ClientSession, urls: list[str]) -> None:
         dice = random.Random(f"{self._seed} turn {turn}")
@@ -66,10 +68,12 @@ class Person:
         leaves, ending = dice.random() < _LEAVING, "gave up"
         for retry in range(_MOST_TRIES):
             headers["x-stainless-retry-count"] = str(retry)
+            if retry or not self._url or dice.random() < _MOVING:
+                self._url = dice.choice(urls)
             try:
                 async with (
                     asyncio.timeout(dice.uniform(0.005, 0.15) if leaves else 30),
-                    session.post(dice.choice(urls) + path, json=body, headers=headers) as response,
+                    session.post(self._url + path, json=body, headers=headers) as response,
                 ):
                     outcome = await self._read(question, response)
             except TimeoutError:

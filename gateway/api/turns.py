@@ -16,6 +16,7 @@ from gateway.api.client import HttpClient
 from gateway.api.errors import as_gateway_error
 from gateway.api.http import GatewayRequest
 from gateway.api.query import check_query
+from gateway.api.slots import Slots
 from gateway.api.uploads import read_form
 from gateway.billing.call import barred_payer
 from gateway.core.errors import GatewayError
@@ -60,11 +61,10 @@ async def _checked(scope: Scope, receive: Receive, send: Send) -> GatewayRequest
 async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, send: Send) -> None:
     services, tenant = request.services, request.caller.tenant
     client = HttpClient(request.scope, send, services.metrics.open_streams)
-    model, status, overhead_s, has_slot = "", _CLIENT_LEFT, None, False
+    model, status, overhead_s, slots = "", _CLIENT_LEFT, None, None
     files = ExitStack() if FORMATS[endpoint].takes_uploads else None
     try:
-        _take_slot(request)
-        has_slot = True
+        slots = _take_slot(request)
         asked = await (_read_form(endpoint, request, files) if files else _read(endpoint, request))
         began, model = time.perf_counter(), asked.model
         if asked.stream:
@@ -84,23 +84,24 @@ async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, 
             raise error from None
         await client.fail(FORMATS[endpoint].error_event(error))
     finally:
-        if has_slot:
-            request.slots.release(tenant)
+        if slots:
+            slots.release(tenant)
         client.close()
         if files:
             files.close()
         services.metrics.note_request(tenant, model, status, overhead_s)
 
 
-def _take_slot(request: GatewayRequest) -> None:
-    services, tenant = request.services, request.caller.tenant
+def _take_slot(request: GatewayRequest) -> Slots:
+    services, tenant, slots = request.services, request.caller.tenant, request.slots
     try:
-        request.slots.take(tenant, is_alone=services.directory.has_one_tenant)
+        slots.take(tenant, is_alone=services.directory.has_one_tenant)
     except GatewayError:
         headers = request.header_values
         if headers.get("x-stainless-retry-count", "0") == "0":
             services.unrecorded.note(tenant, unquote(headers.get("x-conversation-id", ""))[:256])
         raise
+    return slots
 
 
 async def _read(endpoint: Endpoint, request: GatewayRequest, **unasked: int) -> ModelRequest:

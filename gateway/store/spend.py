@@ -88,7 +88,7 @@ class Spend:
             await self.list_tenant(tenant)
         guess = None if guess and guess.is_confirmed else guess
         asked = msgspec.msgpack.encode(admission), msgspec.json.encode(payer)
-        guessed = (guess.loading, guess.version, guess.conversation.indexed) if guess else ()
+        guessed = (guess.loading, guess.state) if guess else ()
         reply = await self._link.run("admit", tenant, *asked, *guessed)
         outcome, culprit, amount, levels, *scopes = reply
         if guess:

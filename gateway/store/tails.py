@@ -41,6 +41,12 @@ class Guess:
     loading: bytes = b""  # what its admission is to do in place of the load
     is_confirmed: bool = False
 
+    @property
+    def state(self) -> str:
+        """As admit.lua compares it."""
+        known = self.conversation
+        return f"{self.version} {known.indexed} {known.length} {known.updated_us}"
+
 
 class Tails:
     def __init__(self) -> None:

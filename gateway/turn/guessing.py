@@ -42,6 +42,7 @@ async def run_on_guess(
         return None
     finally:
         services.store.tails.note_guess(is_right=guess.is_confirmed)
+        services.metrics.note_guess(is_right=guess.is_confirmed)
 
 
 def _guess(services: Services, turn: Turn, loading: Loading) -> Guess | None:

@@ -91,6 +91,21 @@ def test_what_another_worker_wrote_is_seen(tenant, elsewhere, provider, write, h
     assert tenant.counters()["requests"] == len(provider.received)
 
 
+def test_a_turn_from_an_older_gateway_is_seen_though_it_sets_no_version(
+    tenant, elsewhere, provider
+):
+    name = f"gw:data:{{{tenant.id}}}:c:{handle_of('c')}"
+    version = tenant.redis.hget(name, "version")
+    elsewhere.chat("X")
+    tenant.redis.hset(name, "version", version)
+    tenant.chat("U3")
+    assert last_prompt(provider)[-3:] == ["X", "A3", "U3"]
+    assert (
+        'gateway_tail_guesses_total{outcome="wrong"} 1.0'
+        in tenant.gateway.admin.get("/metrics").text
+    )
+
+
 def test_a_wrong_guess_takes_nothing_from_a_rate_limit(tenant, elsewhere):
     elsewhere.chat("X")
     tenant.change(limits={"requests_per_minute": 1})

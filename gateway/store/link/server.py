@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 import hiredis
+from msgspec import Struct
 from redis import exceptions
 from redis.asyncio import ConnectionPool
 
@@ -35,8 +36,7 @@ _LONGEST_TICK_S = 0.25  # a worker that was itself stalled must not blame Redis 
 _pack = cast(Callable[[Command], bytes], hiredis.pack_command)
 
 
-@dataclass(slots=True)
-class _Queued:
+class _Queued(Struct):
     kind: Hashable
     command: Command
     packed: bytes
@@ -72,15 +72,11 @@ def _in_groups(batch: list[_Queued]) -> list[list[_Queued]]:
 def _packed(group: list[_Queued]) -> bytes:
     if len(group) == 1:
         return group[0].packed
-    shared = _bare(_pack(group[0].command[: Joinable.SHARED]))
-    count = Joinable.SHARED + sum(len(queued.command) - Joinable.SHARED for queued in group)
-    calls = (_bare(queued.packed)[len(shared) :] for queued in group)
+    # Each opens with a line that counts its arguments, and then has those that they share.
+    shared = _pack(group[0].command[: Joinable.SHARED]).partition(b"\n")[2]
+    count = Joinable.SHARED + sum([len(queued.command) - Joinable.SHARED for queued in group])
+    calls = [queued.packed.partition(shared)[2] for queued in group]
     return b"".join([b"*%d\r\n" % count, shared, *calls])
-
-
-def _bare(packed: bytes) -> memoryview:
-    """Without the line that counts its arguments."""
-    return memoryview(packed)[packed.index(b"\n") + 1 :]
 
 
 class _Carrier:

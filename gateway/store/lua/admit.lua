@@ -11,9 +11,12 @@
 --include begin
 
 -- Does what load.lua would have done, if that would have read just what the worker has kept.
-local function confirm(q, version, indexed)
-  local stored = read_fields(q.handle, 'version', 'indexed', 'length', 'cold', 'created_us', 'user_handle')
-  if stored.version ~= version or (stored.indexed or '0') ~= indexed or stored.cold
+local function confirm(q, state)
+  local stored = read_fields(q.handle,
+    'version', 'indexed', 'length', 'updated_us', 'cold', 'created_us', 'user_handle')
+  -- Indexing sets no version, and nor does an older gateway that still runs beside this one.
+  if not stored.version or stored.cold or state ~= stored.version .. ' ' .. (stored.indexed or '0')
+      .. ' ' .. stored.length .. ' ' .. stored.updated_us
     or call('LLEN', key('messages', q.handle)) ~= tonumber(stored.length)
     or (q.repeats ~= '' and call('EXISTS', key('attempt', q.repeats)) == 1)
     or (q.claim_at == tonumber(stored.length) and not claim(q)) then return false end
@@ -23,8 +26,8 @@ end
 
 local leases = {}
 
-local function admit(admission, payer_text, loading, ...)
-  if loading and not confirm(cmsgpack.unpack(loading), ...) then return {'stale', 0, 0, {}} end
+local function admit(admission, payer_text, loading, state)
+  if loading and not confirm(cmsgpack.unpack(loading), state) then return {'stale', 0, 0, {}} end
   local a, payer = cmsgpack.unpack(admission), cjson.decode(payer_text)
   local revoked = key('erased', 'key', payer.key)
   -- Why each was last refused, as "<period or unit> <limit> <nano-dollars needed>", until admitted.
