@@ -313,7 +313,7 @@ def test_tls_and_the_documented_acl_user(new_gateway, stack, provider, tmp_path,
     for flow in FLOWS:
         provider.reset()
         flow(lambda **given: Tenant(gateway, server.client, **given), provider)
-    assert server.client.execute_command("ACL", "LOG") == []
+    assert not (refused := server.client.execute_command("ACL", "LOG")), str(refused)
     assert '"level":"error"' not in gateway.log
     assert "does not let this user read `appendfsync`" in gateway.log
 

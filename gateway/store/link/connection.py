@@ -39,6 +39,7 @@ class RedisTooOld(StoreUnavailable):
 def connection_options(timeout_s: float) -> dict[str, Any]:
     return {
         "protocol": 2,
+        "driver_info": None,  # or it sends CLIENT SETINFO, which a strict ACL logs as refused
         "socket_timeout": None,
         "socket_connect_timeout": timeout_s,
         "retry": Retry(NoBackoff(), 0),
