@@ -18,7 +18,7 @@ from gateway.store.writes import TextWrite, TurnWrite
 
 _MOST_BYTES = 6 * 2**20
 _MOST_BYTES_OF_ONE = 2**20
-_RECORD_BYTES, _FIELDS_BYTES = 700, 2000  # what their objects take besides the text
+_FIELDS_BYTES = 2000  # besides their text
 _KEPT_S = 300
 # A wrong guess costs more than a right one saves. So guesses stop when a conversation's turns are
 # spread over workers, and resume when loads show that they would have been right.
@@ -28,8 +28,9 @@ _RIGHT, _WRONG, _MOST_TRUST = 1, -3, 20
 class Tail(Struct, frozen=True):
     conversation: Conversation
     version: str
+    at_us: int  # when Redis last had it so
     records: list[Record]
-    sizes: list[int]  # of each record as it is stored
+    sizes: list[int]  # of each record, by `size_of`
     fields_size: int
 
 
@@ -38,6 +39,7 @@ class Guess:
     conversation: Conversation
     tail: list[Record]
     version: str
+    at_us: int
     loading: bytes = b""  # what its admission is to do in place of the load
     is_confirmed: bool = False
 
@@ -45,7 +47,7 @@ class Guess:
     def state(self) -> str:
         """As admit.lua compares it."""
         known = self.conversation
-        return f"{self.version} {known.indexed} {known.length} {known.updated_us}"
+        return f"{self.version} {known.indexed} {known.length} {known.edits} {known.updated_us}"
 
 
 class Tails:
@@ -62,7 +64,9 @@ class Tails:
         tail, known = entry[0], entry[0].conversation
         start = min(known.cut.position, known.summarised) if from_summary else known.cut.position
         skipped = len(tail.records) - (known.length - start)
-        return Guess(known, tail.records[skipped:], tail.version) if skipped >= 0 else None
+        if skipped < 0:
+            return None
+        return Guess(known, tail.records[skipped:], tail.version, tail.at_us)
 
     def note_guess(self, *, is_right: bool) -> None:
         trust = self._trust + (_RIGHT if is_right else _WRONG)
@@ -87,8 +91,9 @@ class Tails:
         start = min(known.cut.position, known.summarised or known.cut.position)
         skipped = max(0, len(before.records) - (before.conversation.length - start))
         records, sizes = before.records[skipped:] + records, before.sizes[skipped:]
-        fields_size = max(before.fields_size, sum(map(len, turn.fields)))
-        tail = Tail(known, appended[1].decode(), records, [*sizes, *map(len, blobs)], fields_size)
+        sizes += map(size_of, blobs)
+        fields_size = max(before.fields_size, size_of("".join(turn.fields).encode()))
+        tail = Tail(known, appended[1].decode(), known.updated_us, records, sizes, fields_size)
         self._keep(tenant, text.handle, tail)
 
     def forget(self, tenant: str, handle: str) -> Tail | None:
@@ -103,12 +108,19 @@ class Tails:
             self.forget(*oldest)
 
     def _keep(self, tenant: str, handle: str, tail: Tail) -> None:
-        size = sum(tail.sizes) + _RECORD_BYTES * len(tail.sizes) + tail.fields_size + _FIELDS_BYTES
+        size = sum(tail.sizes) + tail.fields_size + _FIELDS_BYTES
         if size <= _MOST_BYTES_OF_ONE and len(tail.records) <= PAGE_ENTRIES:
             self._kept[tenant, handle] = tail, size, time.monotonic() + _KEPT_S
             self._size += size
         while self._size > _MOST_BYTES:
             self.forget(*next(iter(self._kept)))
+
+
+def size_of(json: bytes) -> int:
+    """About the memory that it takes once decoded. One wide character widens its whole string."""
+    return (
+        len(json) * (1 if json.isascii() else 4) + 300 * json.count(b"{") + 100 * json.count(b"[")
+    )
 
 
 def _after(

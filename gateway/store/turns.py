@@ -10,7 +10,7 @@ from gateway.store.codec import conversation_in, decode_records
 from gateway.store.keys import key
 from gateway.store.link import Link
 from gateway.store.pages import PAGE_BYTES, damaged
-from gateway.store.tails import Tail, Tails
+from gateway.store.tails import Tail, Tails, size_of
 
 PAGE = 256
 
@@ -66,7 +66,8 @@ class Turns:
         texts = dict(zip(flat, flat, strict=True))
         conversation, tail = conversation_in(texts) if texts else None, None
         if conversation and "version" in texts and "cold" not in texts:
-            tail = Tail(conversation, texts["version"], records, [*map(len, blobs)], len(fields))
+            sizes = list(map(size_of, blobs))
+            tail = Tail(conversation, texts["version"], int(at_us), records, sizes, size_of(fields))
         self._tails.note_load(tenant, loading.handle, tail)
         return Loaded(int(at_us), conversation, records, state == b"claimed")
 

@@ -29,7 +29,7 @@ async def run_on_guess(
         return None
     known = guess.conversation
     is_claimed = loading.yields or loading.claim_at == known.length
-    loaded = Loaded(known.updated_us, known, guess.tail, is_claimed)
+    loaded = Loaded(guess.at_us, known, guess.tail, is_claimed)
     try:
         source = await reconcile(services.store, turn, lineage, loaded)
         return (await call_model(services, source, routes, attempt, client, guess))[0]
@@ -53,6 +53,8 @@ def _guess(services: Services, turn: Turn, loading: Loading) -> Guess | None:
     guess = services.store.tails.guess(tenant, loading.handle, from_summary=loading.from_summary)
     # Its user may have been erased since, which shows only in conversations that were theirs.
     if not guess or request.user not in ("", guess.conversation.user):
+        return None
+    if not guess.conversation.length:  # its first turn may be running, which only a load can tell
         return None
     if services.unrecorded.covers(tenant, request.conversation):
         return None

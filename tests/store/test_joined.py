@@ -116,6 +116,22 @@ def test_a_call_that_fails_fails_alone(on_store, own_redis):
     assert scripts_run(own_redis.client) == 1
 
 
+def test_a_cost_that_overflows_a_counter_takes_no_other_with_it(on_store, own_redis):
+    own_redis.client.hset("gw:usage:{t}:total", "cost_nano_usd", start := 2**63 - 1000)
+    commits = [
+        commit | {"payer": PAYER, "counts": ["cost_nano_usd", str(cost)]}
+        for commit, cost in zip(some_commits(0), (5, 10**15, 7, 9), strict=False)
+    ]
+
+    async def scenario(store):
+        writes = (store.commits.write("t", commit, None, b"", []) for commit in commits)
+        return await asyncio.gather(*writes, return_exceptions=True)
+
+    first, failed, *rest = on_store(scenario)
+    assert [first, failed.code, *rest] == ["none", "store_error", "none", "none"]
+    assert own_redis.client.hget("gw:usage:{t}:total", "cost_nano_usd") == str(start + 21)
+
+
 def test_a_script_stops_after_a_page_and_the_rest_go_again(on_store, own_redis, new_gateway):
     tenant = Tenant(new_gateway(), own_redis.client)
     messages = [{"message": m, "api": "chat"} for m in (U(), A()) * 300]

@@ -2,18 +2,24 @@
 
 import asyncio
 import random
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from gateway.config import load_config
 from gateway.core.conversation import handle_of
 from gateway.core.jsontext import encode
+from gateway.core.messages import Record
 from gateway.formats.reading import read_request
 from gateway.store import tails
+from gateway.store.codec import decode_records, encode_record
 from gateway.store.scripts import script
 from gateway.turn.client import Client
 from gateway.turn.pipeline import run_turn
 from gateway.worker.services import Services, new_request_id
+from tests.support.provider import Plan
 from tests.support.servers import eventually
 from tests.support.tenant import A, S, Tenant, U, base_config, words
 
@@ -106,6 +112,27 @@ def test_a_turn_from_an_older_gateway_is_seen_though_it_sets_no_version(
     )
 
 
+def test_a_turn_after_an_import_and_a_refusal_is_stored(tenant):
+    line = tenant.gateway.admin.get(f"{tenant.admin_path}/export").content.splitlines()[-1]
+    path, replacing = f"{tenant.admin_path}/import", {"replace": "true"}
+    tenant.gateway.admin.post(path, content=line, params=replacing).raise_for_status()
+    assert tenant.post(words(500), model="tiny").status_code == 400
+    assert scripts_run_by(tenant, lambda: tenant.chat("U3")) == ["admit", "commit"]
+    assert tenant.texts()[-2:] == ["U3", "A3"]
+
+
+def test_a_side_call_leaves_an_empty_conversations_first_turn_alone(tenant, provider):
+    id_, gate = tenant.sdk.conversations.create().id, threading.Event()
+    provider.then(Plan("answer", gate=gate))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(tenant.post, "question", id=id_, mode="replace")
+        eventually(lambda: len(provider.received) == 3)
+        title = tenant.post("Make a title", id=id_, mode="replace")
+        gate.set()
+    assert title.headers["x-gateway-not-stored"] == "side_call" and first.result().is_success
+    assert tenant.texts(id_) == ["question", "answer"]
+
+
 def test_a_wrong_guess_takes_nothing_from_a_rate_limit(tenant, elsewhere):
     elsewhere.chat("X")
     tenant.change(limits={"requests_per_minute": 1})
@@ -187,6 +214,18 @@ def test_what_is_kept_equals_what_redis_holds(tmp_path, own_redis, provider):
         assert compared > 50 and known.cut.position > 0
 
     in_a_worker(tmp_path, own_redis, provider, {"max_tokens": 300}, scenario)
+
+
+@pytest.mark.parametrize(
+    "content", ["Plain. " * 3000, "😀" + "a" * 20_000, [{"type": "text"}] * 999]
+)
+def test_a_records_size_is_about_the_memory_that_it_takes(content):
+    blob = encode_record(Record("d" * 32, "", "user", "chat", U(content)))
+    tracemalloc.start()
+    records = decode_records([blob])
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert records and 0.8 < tails.size_of(blob) / taken < 1.5
 
 
 def test_tails_are_bounded_in_size_and_in_time(tmp_path, own_redis, provider, monkeypatch):

@@ -13,10 +13,11 @@
 -- Does what load.lua would have done, if that would have read just what the worker has kept.
 local function confirm(q, state)
   local stored = read_fields(q.handle,
-    'version', 'indexed', 'length', 'updated_us', 'cold', 'created_us', 'user_handle')
+    'version', 'indexed', 'length', 'edits', 'updated_us', 'cold', 'created_us', 'user_handle')
   -- Indexing sets no version, and nor does an older gateway that still runs beside this one.
-  if not stored.version or stored.cold or state ~= stored.version .. ' ' .. (stored.indexed or '0')
-      .. ' ' .. stored.length .. ' ' .. stored.updated_us
+  local now = stored.version and stored.version .. ' ' .. (stored.indexed or '0') .. ' '
+    .. stored.length .. ' ' .. (stored.edits or '0') .. ' ' .. stored.updated_us
+  if now ~= state or stored.cold
     or call('LLEN', key('messages', q.handle)) ~= tonumber(stored.length)
     or (q.repeats ~= '' and call('EXISTS', key('attempt', q.repeats)) == 1)
     or (q.claim_at == tonumber(stored.length) and not claim(q)) then return false end

@@ -44,16 +44,20 @@ local function write_tally(row, has_margin)
   if may_be_new then call('EXPIRE', hash, payer.day_ttl_s, 'NX') end
 end
 
+-- A row that Redis refuses, as for an overflow, does not cost the others theirs.
 local function write_tallies()
-  local has_margin
-  for _, row in ipairs(tallies) do
+  local rows, has_margin, failure = tallies
+  tallies, tally_at = {}, {}
+  for _, row in ipairs(rows) do
     if not row.dimension then  -- it comes before its day's other rows
       has_margin = has_margin or row.sums.margin_nano_usd or row.sums.cost_nano_usd
         and call('HEXISTS', key('counters', 'total'), 'margin_nano_usd') == 1
     end
-    write_tally(row, has_margin and (row.sums.cost_nano_usd or row.sums.margin_nano_usd))
+    local derives = has_margin and (row.sums.cost_nano_usd or row.sums.margin_nano_usd)
+    local is_done, problem = pcall(write_tally, row, derives)
+    if not is_done then failure = problem end
   end
-  tallies, tally_at = {}, {}
+  if failure then error(failure) end
 end
 
 local function add_to_row(payer, dimension, name, counts, is_tag)

@@ -7,13 +7,14 @@ local function held_field(payer, scope)
 end
 
 local function write_held()
-  for field, nano in pairs(held_changes) do
+  local changes, calls = held_changes, ended
+  held_before, held_changes, ended = {}, {}, {}
+  if calls[1] then call('ZREM', key('hold_leases'), unpack(calls)) end
+  for field, nano in pairs(changes) do
     if nano ~= 0 and call('HINCRBY', key('held'), field, whole(nano)) == 0 then
       call('HDEL', key('held'), field)
     end
   end
-  if ended[1] then call('ZREM', key('hold_leases'), unpack(ended)) end
-  held_before, held_changes, ended = {}, {}, {}
 end
 
 local function add_held(payer, nano)
