@@ -2,8 +2,6 @@
 
 import fcntl
 import logging
-import os
-import re
 import secrets
 import shutil
 import socket
@@ -20,6 +18,7 @@ import redis
 
 from gateway.core.errors import StartupError
 from gateway.store.files import write_private
+from gateway.store.torn_writes import cut_torn_write
 
 log = logging.getLogger("gateway")
 
@@ -29,8 +28,6 @@ DASHBOARD_ACL = (
 )
 # `read` returns when the gateway's end of the pipe closes, however the gateway ends.
 _STOP_WITH_GATEWAY = 'read -r _ || kill "$0"'
-_COMMAND = re.compile(rb"\*(\d+)\r\n(?=\$)")
-_WORD = re.compile(rb"\$(\d+)\r\n")
 
 
 class Access(msgspec.Struct):
@@ -148,55 +145,9 @@ def _keep_running(
             return
         has_run = ready.is_set() and time.monotonic() - began > 0.5
         # Status 1 is Redis giving up, as it does on a file that it cannot load.
-        is_mended = server.returncode == 1 and _cut_torn_write(folder / "appendonlydir")
+        is_mended = server.returncode == 1 and cut_torn_write(folder / "appendonlydir")
         failed_starts = 0 if has_run or is_mended else failed_starts + 1
         log.warning("The private Redis ended with status %s; starting it again.", server.returncode)
-
-
-def _cut_torn_write(files: Path) -> bool:
-    """Whether the newest append-only file ended in one. A fault before its end is left alone."""
-    try:
-        manifest = (files / "appendonly.aof.manifest").read_text()
-        file = files / re.findall(r"file (\S+) seq \d+ type i", manifest)[-1]
-        written = file.read_bytes()
-    except (OSError, ValueError, IndexError):  # Redis's log says what is wrong
-        return False
-    whole, read = _read_writes(written)
-    if _COMMAND.search(written, read + 1):
-        problem = "%s is damaged after byte %d of %d, and was left as it is. Restore a backup."
-        log.error(problem, file, whole, len(written))
-    elif whole < len(written):
-        os.truncate(file, whole)
-        log.warning("Cut a torn write of %d bytes off the end of %s.", len(written) - whole, file)
-        return True
-    return False
-
-
-def _read_writes(written: bytes) -> tuple[int, int]:
-    """Where the last whole command or transaction ends, and how far the file makes sense."""
-    whole = read = 0
-    for words, end in _commands(written):
-        in_transaction = whole < read
-        if words == [b"EXEC"] or not (in_transaction or words == [b"MULTI"]):
-            whole = end
-        elif in_transaction and len(words) == 1:  # a garbled EXEC, or a second MULTI
-            break
-        read = end
-    return whole, read
-
-
-def _commands(written: bytes) -> Iterator[tuple[list[bytes], int]]:
-    """Each with where it ends, up to the first that is broken."""
-    at = 0
-    while command := _COMMAND.match(written, at):
-        words, at = [], command.end()
-        for _ in range(int(command[1])):
-            word = _WORD.match(written, at)
-            if not word or not written.startswith(b"\r\n", end := word.end() + int(word[1])):
-                return
-            words.append(written[word.end() : end])
-            at = end + 2
-        yield words, at
 
 
 def _wait_until_ready(access: Access, folder: Path, keeper: threading.Thread) -> None:
