@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, ClassVar
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 import platformdirs
@@ -161,7 +161,10 @@ def _check(config: Config) -> None:
     try:
         ZoneInfo(config.billing_timezone)
     except (KeyError, ValueError, OSError):
-        raise invalid("billing_timezone", "must be a name such as UTC or Asia/Seoul") from None
+        zones = {zone.lower(): zone for zone in available_timezones()}
+        if config.billing_timezone.lower() not in zones:
+            raise invalid("billing_timezone", "must be a name such as UTC or Asia/Seoul") from None
+        config.billing_timezone = zones[config.billing_timezone.lower()]
     if "echo" in config.upstreams:
         raise invalid("upstreams.echo", "is the built-in stand-in; choose another name")
     for name, model in config.models.items():

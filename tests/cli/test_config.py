@@ -139,3 +139,9 @@ def test_anthropics_key_alone_serves_claude(monkeypatch, tmp_path):
         "claude-*": "anthropic",
     }
     assert config.upstreams["anthropic"].apis == ["messages"]
+
+
+@pytest.mark.parametrize(("typed", "zone"), [("utc", "UTC"), ("asia/seoul", "Asia/Seoul")])
+def test_a_time_zone_in_another_letter_case(tmp_path, typed, zone):
+    (file := tmp_path / "config.yaml").write_text(f"billing_timezone: {typed}")
+    assert load_config(file).billing_timezone == zone
