@@ -51,35 +51,21 @@ class GatewayRequest(Request[Any, Any, Any]):
         limit_mb = (
             self.route_handler.opt.get("max_body_mb") or self.services.config.server.max_body_mb
         )
-        self._check_size(self._announced, limit_mb)
-        chunk, more = await self._next_chunk(0, limit_mb)
-        if not more:
-            return chunk
-        return b"".join([chunk, *[each async for each in self.chunks(limit_mb, len(chunk))]])
+        return b"".join([chunk async for chunk in self.chunks(limit_mb)])
 
-    async def chunks(self, limit_mb: float, size: int = 0) -> AsyncIterator[bytes]:
-        """`size` has been read already."""
-        self._check_size(self._announced, limit_mb)
-        more = True
-        while more:
-            chunk, more = await self._next_chunk(size, limit_mb)
-            size += len(chunk)
+    async def chunks(self, limit_mb: float) -> AsyncIterator[bytes]:
+        size, more = 0, True
+        announced = next(
+            (int(v) for name, v in self.scope["headers"] if name == b"content-length"), 0
+        )
+        while more and max(size, announced) <= limit_mb * 2**20:
+            message = await self.receive()
+            if message["type"] != "http.request":
+                raise GatewayError(400, "The client left before its request was complete.")
+            chunk = message.get("body", b"")
+            size, more = size + len(chunk), message.get("more_body", False)
             yield chunk
-
-    @property
-    def _announced(self) -> int:
-        return int(dict(self.scope["headers"]).get(b"content-length", 0))
-
-    async def _next_chunk(self, size: int, limit_mb: float) -> tuple[bytes, bool]:
-        message = await self.receive()
-        if message["type"] != "http.request":
-            raise GatewayError(400, "The client left before its request was complete.")
-        chunk = message.get("body", b"")
-        self._check_size(size + len(chunk), limit_mb)
-        return chunk, message.get("more_body", False)
-
-    def _check_size(self, size: int, limit_mb: float) -> None:
-        if size > limit_mb * 2**20:
+        if max(size, announced) > limit_mb * 2**20:
             raise GatewayError(413, f"The body is larger than {limit_mb:g} MB.", "body_too_large")
 
     async def json(self) -> Any:

@@ -150,10 +150,6 @@ class Rates:
             + self.request
         )
 
-    def to_read(self, prompt: int, cached: int) -> int:
-        """The cost of a call with nothing but such a prompt."""
-        return _nano((prompt - cached) * self.input + cached * self.cached_input + self.request)
-
     def _for_media(self, usage: Usage) -> Decimal:
         """On top of what its tokens would cost as text."""
         return (
@@ -182,16 +178,13 @@ class Rates:
 
 def saving(rates: Rates, whole_rates: Rates, usage: Usage, whole: int, new: int) -> int:
     """What sending all `whole` tokens, with all but the `new` ones cached, would have added."""
-    cached = max(0, whole - new)
-    if not usage.cache_write:
-        return whole_rates.to_read(whole, cached) - rates.to_read(usage.prompt, usage.cached)
     # A cache that charges for writes would have charged for the new tokens there too.
-    written = min(whole, new)
-    warm = Usage(prompt=whole, cached=cached, cache_write=written)
+    written = min(whole, new) if usage.cache_write else 0
+    warm = Usage(prompt=whole, cached=max(0, whole - new), cache_write=written)
     sent = Usage(usage.prompt, 0, usage.cached, usage.cache_write)
-    for name in ("cache_write_1h", "cache_write_12h"):
+    for name in ("cache_write_1h", "cache_write_12h") if usage.cache_write else ():
         setattr(sent, name, getattr(usage, name))
-        setattr(warm, name, written * getattr(usage, name) // usage.cache_write)
+        setattr(warm, name, written * getattr(usage, name) // max(1, usage.cache_write))
     return whole_rates.cost(warm) - rates.cost(sent)
 
 

@@ -109,12 +109,7 @@ def lifetime_asked(request: ModelRequest) -> str:
 def _with_clients_marks(request: ModelRequest, draft: Draft) -> Draft:
     """Records hold no marks, so those that this request has marked are sent as it has them."""
     client, records = CONVERSING[request.endpoint], draft.pinned + draft.records
-    marked = [
-        (i, m)
-        for i, m in enumerate(request.messages)
-        if (len(m) != 2 or type(m.get("content")) is not str or "role" not in m)
-        and marks.marks_in(m)
-    ]
+    marked = [(i, m) for i, m in enumerate(request.messages) if marks.marks_in(m)]
     if not marked:
         return draft
     end = len(records)

@@ -69,7 +69,7 @@ async def named_thread(store: Store, turn: Turn, loaded: Loaded) -> Thread:
             return one_off(turn, not_stored="side_call")
     asked = incoming[skip:]
     # A greeting alone does not say where the new messages belong; a tool result does.
-    is_anchored = skip > 0 and any(record.role != "assistant" for record in incoming[:skip])
+    is_anchored = any(record.role != "assistant" for record in incoming[:skip])
     is_anchored |= bool(incoming) and incoming[-1].role == "tool"
     thread = _with_opening_pinned(thread)
     return replace(thread, records=thread.records + asked, asked=asked, is_anchored=is_anchored)

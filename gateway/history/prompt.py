@@ -8,7 +8,6 @@ from gateway.core.fit import UNLIMITED, Bounds, Fit, fit, is_enough, turn_starts
 from gateway.core.messages import Record, tokens_in
 from gateway.core.policy import bounds_for, is_raised, reply_reserve
 from gateway.core.turn import Draft, Overflow, Prompt, Recalled, Remembered, Turn
-from gateway.formats.records import outlives_cut
 from gateway.history.lasting import lasting_records
 from gateway.history.memories import memories_for, remembered_user
 from gateway.history.recall import recall
@@ -38,7 +37,7 @@ async def build_prompt(
     records, rounds = thread.records, fitted.dropped_rounds
     sent = thread.as_sent(range(fitted.first, rounds.start if rounds else len(records)))
     sent += thread.as_sent(range(rounds.stop, len(records))) if rounds else []
-    current, own = fitted.current_tokens, len(sent)
+    current = fitted.current_tokens
     first = thread.start + fitted.first
     summary = thread.summary.tokens if fitted.with_summary and first else 0
     has_jumped = cut.position != _stored_cut(turn, thread).position and not is_fallback
@@ -53,13 +52,14 @@ async def build_prompt(
     history = remembered.tokens + summary + quoted + fitted.kept_tokens
     stable = [remembered.text, SUMMARY_HEADING + thread.summary.text if summary else ""]
     dropped = first + len(rounds)
-    whole = await store.conversations.whole(turn.caller.tenant, thread.home, sent := lasting + sent)
+    chosen = lasting + sent
+    whole = await store.conversations.whole(turn.caller.tenant, thread.home, chosen)
     draft = Draft(
         thread.pinned,
         whole,
         summary="\n\n".join(filter(None, stable)),
         quotation=recalled.text,
-        is_as_sent=thread.is_whole and own == len(records),
+        is_as_sent=thread.is_whole and len(sent) == len(records),
         conversation=thread.conversation.id if _will_repeat(turn, thread, cut) else "",
     )
     return Prompt(
@@ -78,13 +78,13 @@ async def build_prompt(
         trimmed_tokens=max(0, thread.total_tokens - fitted.kept_tokens - current) if dropped else 0,
         new_tokens=tokens_in(records[-len(thread.asked) - 1 :]),
         first=first,
-        can_shrink=own > 1 or history > 0,
+        can_shrink=len(sent) > 1 or history > 0,
         cut=None if is_fallback or thread.is_whole else cut,
         summary_share=bounds.summary_share,
         has_jumped=has_jumped,
         recalled=recalled,
         remembered=remembered,
-        stored_bytes=(len(sent) * thread.home.widest or None) if whole is sent else None,
+        stored_bytes=(len(chosen) * thread.home.widest or None) if whole is chosen else None,
     )
 
 
@@ -105,8 +105,6 @@ def _will_repeat(turn: Turn, thread: Thread, cut: Cut) -> bool:
 async def _lasting(
     store: Store, turn: Turn, thread: Thread, route: Route, fitted: Fit
 ) -> list[Record]:
-    if not (thread.conversation.lasting or any(map(outlives_cut, thread.records[: fitted.first]))):
-        return []
     room = (route.context_window or UNLIMITED) // 4
     return await lasting_records(store, turn.caller.tenant, thread, fitted.first, room)
 

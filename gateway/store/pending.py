@@ -60,10 +60,8 @@ class PendingCommits:
         self, tenant: str, spend: Mapping[str, Any], text: TextWrite | None, blobs: list[bytes]
     ) -> None:
         # The text comes last: set_aside.py cuts a torn file there.
-        header, call_id = (
-            msgspec.json.encode({**spend, "text": text} if text else spend),
-            spend["call_id"],
-        )
+        header = msgspec.json.encode({**spend, "text": text} if text else spend)
+        call_id = spend["call_id"]
         now, texts = time.time(), [blob.decode() for blob in blobs]
         until = now + self._land_within_s
         try:

@@ -126,7 +126,7 @@ def size_of(json: bytes) -> int:
 def _after(
     known: Conversation, text: TextWrite, turn: TurnWrite, records: list[Record], at_us: int
 ) -> Conversation:
-    """As commit.lua leaves it. Reading it back would take a tenth of Redis's time."""
+    """As commit.lua leaves it, so that Redis need not send all of its fields back."""
     names = turn.fields[::2]
     given = (
         conversation_in(dict(zip(names, turn.fields[1::2], strict=True), id="")) if names else None
