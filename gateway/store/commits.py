@@ -21,8 +21,9 @@ class Commit(TypedDict):
     marker_ttl_s: int
     ledger_entries: int
     payer: Payer
+    # Names and values in turn, as text: Lua would round a large number, and is slow to print any.
     counts: list[str]
-    entry: list[str | int]
+    entry: list[str]
     rates: list[RateLimit]
     watched_budgets: list[Budget]
 

@@ -57,11 +57,12 @@ async def land_commit(
     async def send(write: TextWrite | None, records: list[bytes]) -> Any:
         header = msgspec.msgpack.encode({**spend, "text": write} if write else spend)
         answer = await link.run("commit", tenant, header, int(is_late), reply, *records)
-        if answer[0] == b"unprepared":
+        if isinstance(answer, list):  # unprepared
             return answer
+        result, *appended = answer.split()
         if write:
-            tails.note_commit(tenant, write, records, answer[1:])
-        return answer[0]
+            tails.note_commit(tenant, write, records, appended)
+        return result
 
     text = text and replace(text, turn=text.turn and replace(text.turn))
     if text and len(reply) > PAGE_BYTES:

@@ -58,7 +58,7 @@ class Admission(msgspec.Struct, omit_defaults=True):
     least_allowance: int
     budgets: list[Budget]
     rates: list[RateLimit]
-    alerts: bool
+    alerts: bool = False
     prepaid: bool = False
     prepaid_users: bool = False
     unpriced: bool = False
@@ -72,6 +72,9 @@ class Verdict(NamedTuple):
     amount: int  # the allowance granted, the tokens still payable, or the wait in milliseconds
     rate_levels: list[int]
     balances: list[Scope]  # who has one, or must
+
+
+_decode_verdict = msgspec.msgpack.Decoder(Verdict).decode
 
 
 class Spend:
@@ -89,16 +92,14 @@ class Spend:
         guess = None if guess and guess.is_confirmed else guess
         asked = msgspec.msgpack.encode(admission), msgspec.json.encode(payer)
         guessed = (guess.loading, guess.state) if guess else ()
-        reply = await self._link.run("admit", tenant, *asked, *guessed)
-        outcome, culprit, amount, levels, *scopes = reply
+        verdict = _decode_verdict(await self._link.run("admit", tenant, *asked, *guessed))
         if guess:
-            guess.is_confirmed = outcome != b"stale"
+            guess.is_confirmed = verdict.outcome != "stale"
             if not guess.is_confirmed:
                 raise ConversationChanged
-        if outcome == b"revoked":
+        if verdict.outcome == "revoked":
             raise GatewayError(401, "The API key is not valid.", "invalid_api_key")
-        balances = [scope.decode() for scope in scopes] if scopes else scopes
-        return Verdict(outcome.decode(), culprit - 1, amount, levels, balances)
+        return verdict
 
     def note_refusal(self, tenant: str, payer: Payer) -> None:
         """Of a call that never came to admission. It costs Redis one write a second at most."""

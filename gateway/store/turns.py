@@ -15,7 +15,7 @@ from gateway.store.tails import Tail, Tails, size_of
 PAGE = 256
 
 
-class Loading(msgspec.Struct, kw_only=True):
+class Loading(msgspec.Struct, kw_only=True, omit_defaults=True):
     handle: str
     user_handle: str = ""
     stamp: str = ""

@@ -24,12 +24,12 @@ class TurnWrite(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     id: str
     kind: str
-    user: str
-    title: str
-    ttl_ms: int
+    user: str = ""
+    title: str = ""
+    ttl_ms: int = 0
     # The state that was loaded
     length: int
-    rewinds: int
+    rewinds: int = 0
     edits: int = 0
     # What stays of it
     keep: int

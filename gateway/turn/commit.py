@@ -87,7 +87,7 @@ async def _write(
             ledger_entries=services.config.retention.ledger_entries,
             payer=payer,
             counts=[*map(str, chain.from_iterable(compress(counts.items(), counts.values())))],
-            entry=[*chain.from_iterable(entry.items())],
+            entry=[*map(str, chain.from_iterable(entry.items()))],
             rates=[
                 r._replace(amount=used - r.amount) for r in hold.rate_limits if r.unit == "tokens"
             ],

@@ -80,7 +80,7 @@ local watched, ledger_entries = {}
 local function commit(header, late, reply, ...)
   local c = cmsgpack.unpack(header)
   local marker = key('committed', c.call_id)
-  if call('EXISTS', marker) == 1 then return {'repeated'} end
+  if call('EXISTS', marker) == 1 then return 'repeated' end
   local text = c.text
   local plan = text and text.turn and plan_append(text, {...}, late == '1')
   if text and text.turn and not plan then return unprepared(text) end
@@ -98,8 +98,8 @@ local function commit(header, late, reply, ...)
   if text then leave_traces(text, result, reply) end
   call('XADD', key('ledger'), '*', 'text', result, unpack(c.entry))
   ledger_entries = c.ledger_entries
-  if not (plan and plan.only_adds) then return {result} end
-  return {result, version, plan.stored.version, whole(now_us)}
+  if not (plan and plan.only_adds) then return result end
+  return result .. ' ' .. version .. ' ' .. plan.stored.version .. ' ' .. plan.stored.updated_us
 end
 
 local answers = each_call(commit)

@@ -16,12 +16,12 @@ local index = position - cold(handle, part)
 if call('LINDEX', key(part, handle), index) == ARGV[6] then return 1 end
 call('LSET', key(part, handle), index, ARGV[6])
 note_edit(handle)
-mark_updated(handle, sort_key(handle, stored.created_us), stored.status)
+local updated_us = list_as_recent(sort_key(handle, stored.created_us), stored.status)
 if stored.title == ARGV[8] then call('HDEL', conversation, 'title') end
 if part == 'messages' then
   call('HINCRBY', conversation, 'stored_tokens', whole(-ARGV[7]))
   if drop_summary_past(handle, position) then enqueue('summary ' .. handle) end
   drop_cached_replies(handle)
 end
-changed(handle, {'one ' .. part .. ' ' .. position})
+changed(handle, {'one ' .. part .. ' ' .. position}, nil, 'updated_us', updated_us)
 return 1

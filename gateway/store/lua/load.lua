@@ -17,16 +17,15 @@ end
 local function load(loading)
   local q = cmsgpack.unpack(loading)
   need(q.handle, 'fields')
-  local stored = read_fields(q.handle,
-    'length', 'cut', 'summarised', 'widest', 'created_us', 'user_handle')
+  local stored = read_fields(q.handle, 'length', 'cut', 'summarised', 'widest', 'user_handle')
   local length, owner = tonumber(stored.length or 0), stored.user_handle or ''
   -- Another end user's request will be refused, and must not disturb the owner's.
-  if q.user_handle ~= '' and owner ~= '' and owner ~= q.user_handle then
+  if q.user_handle and owner ~= '' and owner ~= q.user_handle then
     return {'loaded', whole(now_us), all_fields(q.handle), {}}
   end
   if is_damaged(q.handle, 'messages', length) then return {'damaged'} end
 
-  if q.repeats ~= '' then
+  if q.repeats then
     local name = key('attempt', q.repeats)
     local earlier = call('GETRANGE', name, 0, PAGE_BYTES)
     pages_handled = pages_handled + #earlier / PAGE_BYTES
@@ -39,7 +38,7 @@ local function load(loading)
   local running = q.yields and length == 0
     and string.match(call('GETRANGE', key('attempt', q.handle), 0, 200), '^%S+ (%S*) $')
   local yielded = running and running ~= q.fingerprint
-  begin_attempt(q, stored, yielded)
+  begin_attempt(q, yielded)
   local claimed = (q.claim_at == length and claim(q)) or (q.yields and not yielded)
 
   local from = tonumber(string.match(stored.cut or '0', '%d+'))

@@ -42,7 +42,8 @@ local function plan_append(c, sent, late)
   local turn = setmetatable(c.turn, DEFAULTS)
   if erased_since_load(c) then return {refusal = 'erased'} end
   local stored = read_fields(c.handle, 'created_us', 'user', 'user_handle', 'status', 'rewinds',
-    'edits', 'length', 'head', 'indexed', 'widest', 'replaced', 'cold', 'life', 'version')
+    'edits', 'length', 'head', 'indexed', 'widest', 'replaced', 'cold', 'life', 'version',
+    'stored_tokens')
   is_cold[c.handle] = stored.cold ~= nil
   need(c.handle, 'fields')
   local length, rewinds = tonumber(stored.length or 0), tonumber(stored.rewinds or 0)
@@ -111,7 +112,7 @@ local function displace(handle, plan, turn)
   local replaced = cold(handle, 'replaced') + call('LLEN', key('replaced', handle))
   table.insert(plan.notes, 'from replaced ' .. (stored.replaced or 0))
   call('HINCRBY', conversation, 'rewinds', 1)
-  call('HSET', conversation, 'stored_tokens', turn.kept_tokens, 'replaced', replaced,
+  call('HSET', conversation, 'replaced', replaced,
     'indexed', math.min(turn.keep, tonumber(stored.indexed or 0)))
   if turn.staged and turn.keep < stored.length / 2 then  -- less to index anew than to take out
     call('UNLINK', key('index', handle))
@@ -126,7 +127,7 @@ local function displace(handle, plan, turn)
     call('HDEL', conversation, 'cut', 'side_cut', 'summary_order', 'summary_pause')
     drop_summary_past(handle, turn.keep)
   end
-  stored.length, stored.head = turn.keep, turn.kept_head
+  stored.length, stored.head, stored.stored_tokens = turn.keep, turn.kept_head, turn.kept_tokens
 end
 
 -- Returns the position of the first record, had none of them landed before.
@@ -137,7 +138,7 @@ local function push_records(handle, plan, turn)
   for i = landed + 1, #records do head = redis.sha1hex(head .. digest(records[i])) end
   push_all(key('messages', handle), records, landed + 1, #records)
   plan.stored.length, plan.stored.head = start + #records, head
-  call('HINCRBY', key('conversation', handle), 'stored_tokens', whole(turn.tokens))
+  plan.stored.stored_tokens = (plan.stored.stored_tokens or 0) + turn.tokens
   for item, offset in pairs(turn.item_ids) do
     call('HSET', key('item_ids', handle), item, (offset < landed and turn.keep or start) + offset)
     call('SET', key('item', item), handle, 'PX', whole(turn.item_ttl_ms))
@@ -174,19 +175,12 @@ local function append(c, plan)
   table.insert(plan.notes, 'from messages ' .. stored.length)
   if staged then
     table.insert(plan.notes, 'scan item_ids 0')
-    call('HSET', conversation, 'stored_tokens', staged.tokens)
-    stored.length, stored.head = staged.length, staged.head
+    stored.length, stored.head, stored.stored_tokens = staged.length, staged.head, staged.tokens
   end
   local start = (staged and staged.start or push_records(handle, plan, turn)) + turn.carried
-  mark_updated(handle, place, stored.status,
-    'length', whole(stored.length), 'head', stored.head, 'kind', turn.kind, unpack(turn.fields))
   if stored.widest and (is_new or turn.widest > tonumber(stored.widest)) then
     call('HSET', conversation, 'widest', turn.widest)
   end
-  if turn.keep < turn.length and call('HGET', conversation, 'title') == '' then
-    call('HDEL', conversation, 'title')  -- it went with the first question
-  end
-  if turn.title ~= '' then call('HSETNX', conversation, 'title', turn.title) end
   for name, piece in pairs(turn.pieces) do
     if piece ~= '' and call('HSETNX', key('media', handle), name, piece) == 1 then
       table.insert(plan.notes, 'one media ' .. name)
@@ -199,6 +193,13 @@ local function append(c, plan)
   end
   for _, job in ipairs(turn.jobs) do enqueue(job) end
   set_lifetime(handle, place, stored.user_handle, turn.ttl_ms)
-  changed(handle, plan.notes, stored)
+  stored.updated_us = list_as_recent(place, stored.status)
+  changed(handle, plan.notes, stored, 'updated_us', stored.updated_us, 'kind', turn.kind,
+    'length', whole(stored.length), 'head', stored.head,
+    'stored_tokens', whole(stored.stored_tokens), unpack(turn.fields))
+  if turn.keep < turn.length and call('HGET', conversation, 'title') == '' then
+    call('HDEL', conversation, 'title')  -- it went with the first question
+  end
+  if turn.title ~= '' then call('HSETNX', conversation, 'title', turn.title) end
   return start
 end

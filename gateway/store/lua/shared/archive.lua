@@ -59,15 +59,16 @@ end
 
 -- After a write. Besides its fields, each of `notes` is to be copied: `from <list> <position>`,
 -- `one <part> <position or field>`, or `scan <hash> <cursor>`. `stored` are its fields, if at hand.
-local function changed(handle, notes, stored)
+-- Further arguments are fields and values to set.
+local function changed(handle, notes, stored, ...)
   local conversation = key('conversation', handle)
   stored = stored or read_fields(handle, 'created_us', 'life', 'version')
   if not stored.created_us then return end
   local life, version = stored.life, whole(math.max(now_us, (stored.version or 0) + 1))
   stored.version = version
   -- With no archive too, since it tells a worker whether the tail that it has kept is current.
-  if not is_archived() then return call('HSET', conversation, 'version', version) end
-  call('HSET', conversation, 'life', life or version, 'version', version)
+  if not is_archived() then return call('HSET', conversation, 'version', version, ...) end
+  call('HSET', conversation, 'life', life or version, 'version', version, ...)
   if not life then
     notes = {'from messages 0'}
     if call('EXISTS', key('replaced', handle), key('responses', handle), key('item_ids', handle),

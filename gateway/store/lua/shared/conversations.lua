@@ -14,11 +14,11 @@ local function ranks_of(handle)
 end
 
 -- The `recent` listing is by last activity. It may lack conversations of format 1.
--- Further arguments are fields and values to set.
-local function mark_updated(handle, place, status, ...)
+-- Returns the conversation's new `updated_us`.
+local function list_as_recent(place, status)
   local now = whole(now_us)
-  call('HSET', key('conversation', handle), 'updated_us', now, ...)
   call('ZADD', key('listing', 'recent', status), now, place)
+  return now
 end
 
 local function enlist(place, user_handle, status)

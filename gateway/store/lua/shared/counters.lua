@@ -24,14 +24,12 @@ local function write_tally(row, has_margin)
   for name, amount in pairs(sums) do
     if type(amount) == 'number' then sums[name] = whole(amount) end
   end
-  local may_be_new
   for _, period in ipairs(periods) do
     if period then
       hash = dimension and key('breakdown', period, dimension) or key('counters', period)
       for name, amount in pairs(sums) do
         if period ~= 'total' or not dimension or BUDGETED[name] then
           local sum = call('HINCRBY', hash, name .. suffix, amount)
-          may_be_new = sum == tonumber(amount)
           if name == 'cost_nano_usd' and not dimension then
             local exact = sum < 2 ^ 53 and whole(sum) or call('HGET', hash, name)
             call('HSET', hash, 'cost_usd', decimal(exact), 'charge_nano_usd', exact)
@@ -41,7 +39,7 @@ local function write_tally(row, has_margin)
       if has_margin then derive_charge(hash, suffix) end
     end
   end
-  if may_be_new then call('EXPIRE', hash, payer.day_ttl_s, 'NX') end
+  call('EXPIRE', hash, payer.day_ttl_s, 'NX')
 end
 
 -- A row that Redis refuses, as for an overflow, does not cost the others theirs.
@@ -60,38 +58,42 @@ local function write_tallies()
   if failure then error(failure) end
 end
 
-local function add_to_row(payer, dimension, name, counts, is_tag)
+local function sums_for(payer, dimension, name, is_tag)
   local id = dimension and payer.day .. dimension .. ' ' .. name or payer.day
-  local row = tally_at[id]
-  if not row then
-    row = {payer = payer, dimension = dimension, name = name, is_tag = is_tag, sums = {}}
-    tallies[#tallies + 1], tally_at[id] = row, row
+  if not tally_at[id] then
+    tally_at[id] = {}
+    tallies[#tallies + 1] =
+      {payer = payer, dimension = dimension, name = name, is_tag = is_tag, sums = tally_at[id]}
   end
-  local sums = row.sums
-  for count, amount in pairs(counts) do
-    sums[count] = sums[count] and sums[count] + amount or amount
-  end
+  return tally_at[id]
 end
 
 -- `payer` says when a call was admitted, and for which model, end user and key.
--- `flat` alternates names and amounts.
-local function tally(payer, flat)
-  local counts, is_huge = {}, false
-  for i = 1, #flat, 2 do
-    local amount = tonumber(flat[i + 1])
-    -- A sum of such amounts might not fit a double, so each is written alone, from its text.
-    if amount > 1e13 or amount < -1e13 then amount, is_huge = flat[i + 1], true end
-    counts[flat[i]] = amount
-  end
-  if is_huge then write_tallies() end
-  add_to_row(payer, nil, nil, counts)
-  add_to_row(payer, 'model', payer.model, counts)
-  add_to_row(payer, 'user', payer.user, counts)
-  add_to_row(payer, 'key', payer.key, counts)
+local function rows_for(payer)
+  local rows = {sums_for(payer), sums_for(payer, 'model', payer.model),
+    sums_for(payer, 'user', payer.user), sums_for(payer, 'key', payer.key)}
   -- The tag '' sums all tagged calls.
-  for _, tag in ipairs(payer.tags and {'', unpack(payer.tags)} or {}) do
-    add_to_row(payer, 'tag', tag, counts, true)
-    add_to_row(payer, 'tag,model', tag .. ',' .. payer.model, counts, true)
+  for i = 0, payer.tags and #payer.tags or -1 do
+    local tag = payer.tags[i] or ''
+    rows[#rows + 1] = sums_for(payer, 'tag', tag, true)
+    rows[#rows + 1] = sums_for(payer, 'tag,model', tag .. ',' .. payer.model, true)
+  end
+  return rows
+end
+
+-- `flat` alternates names and amounts, as text.
+local function tally(payer, flat)
+  -- A sum of huge amounts might not fit a double, so such a call is written alone, from its text.
+  local is_huge = false
+  for i = 2, #flat, 2 do is_huge = is_huge or #flat[i] > 13 end
+  if is_huge then write_tallies() end
+  local rows = rows_for(payer)
+  for i = 1, #flat, 2 do
+    local name, amount = flat[i], is_huge and flat[i + 1] or tonumber(flat[i + 1])
+    for r = 1, #rows do
+      local sum = rows[r][name]
+      rows[r][name] = sum and sum + amount or amount
+    end
   end
   if is_huge then write_tallies() end
 end
