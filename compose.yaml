@@ -36,6 +36,8 @@ services:
       - "no"
       - --maxmemory-policy
       - noeviction
+      - --lazyfree-lazy-expire
+      - "yes"
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?put one in .env, see docs/docker.md}
     volumes:

@@ -52,13 +52,12 @@ class Stage:
     def begin(self, **history: object) -> None:
         """A new tenant, home and work folder. The client inherits nothing of this environment."""
         self.provider.reset()
-        self.tenant = Tenant(self.gateway, self.redis.client)
-        key = self.tenant.new_key(history=history)["key"]
+        self.tenant = Tenant(self.gateway, self.redis.client, history=history)
         self.home, self.work = (self.folder / self.tenant.id / name for name in ("home", "work"))
         self.home.mkdir(parents=True)
         self.work.mkdir()
         path = f"{Path(shutil.which('node') or '/usr/bin/node').parent}:/usr/bin:/bin"
-        self.env = {"PATH": path, "HOME": str(self.home), "TURNKEEP_KEY": key}
+        self.env = {"PATH": path, "HOME": str(self.home), "TURNKEEP_KEY": self.tenant.key}
 
     def aimed(self, recipe: str) -> str:
         return recipe.replace(_DOCUMENTED_URL, self.gateway.url)

@@ -33,6 +33,10 @@ class Format(ABC):
     default_model: ClassVar[str | None] = None
     unit: ClassVar[str] = ""  # the rate, besides those of tokens, that can price its calls
 
+    def end_user(self, body: Json) -> str:
+        """Where the format has a place of its own for one."""
+        return ""
+
     @abstractmethod
     def read(self, request: ModelRequest, headers: Mapping[str, str], max_messages: int) -> None:
         """Fill in what this format says in its own way, and take the messages out of the body."""

@@ -35,10 +35,12 @@ def read_request(
     uploads: tuple[Upload, ...] = (),
 ) -> ModelRequest:
     """`raw` is the body, or anything else that only the same body would give."""
-    model = body.get("model") or FORMATS[endpoint].default_model
+    wire = FORMATS[endpoint]
+    model = body.get("model") or wire.default_model
     if not isinstance(model, str) or not 1 <= len(model) <= 256:
         raise invalid("model", "is required, as text of up to 256 characters")
-    request = ModelRequest(endpoint, request_id, model, body, user=end_user(headers, body))
+    user = end_user(headers, body) or wire.end_user(body)
+    request = ModelRequest(endpoint, request_id, model, body, user=user)
     request.uploads, request.size = uploads, len(raw)
     if "x-tags" in headers:
         request.tags = read_tags(headers["x-tags"])
@@ -48,7 +50,7 @@ def read_request(
         optional(body, "tools", list)
         _read_naming(request, headers, history)
         request.overrides = read_overrides(headers)
-    FORMATS[endpoint].read(request, headers, max_messages)
+    wire.read(request, headers, max_messages)
     request.idempotency_key = headers.get("idempotency-key", "")
     request.is_retry = headers.get("x-stainless-retry-count", "0") not in ("", "0")
     if request.conversation or request.idempotency_key:

@@ -26,7 +26,7 @@ from gateway.store.writes import TextWrite
 log = logging.getLogger("gateway")
 
 _WARY_S = 5
-_PATIENCE_S = 0.3  # with the default timeout of 1.5 s, a turn is still refused within 2 s
+_PATIENCE_S = 0.3  # with the default timeout of 1.25 s, a turn is still refused within 2 s
 _LONGEST_CATCH_UP_S = 5
 
 

@@ -191,6 +191,9 @@ def test_ways_to_name_a_conversation(new_tenant, provider):
     named = tenant.post("by user", id=None, headers={"x-conversation-id": ""}, user="ann")
     assert tenant.texts("ann") == ["by metadata", "A1"]
     assert tenant.get(f"conversations/{named.headers['x-conversation-id']}")["title"] == "by user"
+    body = {"model": "m", "max_tokens": 9, "messages": [U("again")], "metadata": {"user_id": "ann"}}
+    again = tenant.http.post("/v1/messages", json=body)
+    assert again.headers["x-conversation-id"] == named.headers["x-conversation-id"]
 
 
 def test_any_text_is_an_id(tenant):

@@ -50,6 +50,12 @@ class Messages(Conversing):
     to_options = staticmethod(options.to_options)
     from_options = staticmethod(options.from_options)
 
+    def end_user(self, body: Json) -> str:
+        user = as_object(body.get("metadata")).get("user_id")
+        # Claude Code puts a JSON document here, which names a device and a session.
+        is_id = isinstance(user, str) and len(user) <= MAX_ID_LENGTH and not user.startswith("{")
+        return str(user) if is_id else ""
+
     def read(self, request: ModelRequest, headers: Mapping[str, str], max_messages: int) -> None:
         body = request.body
         request.messages = meaning.check(body.pop("messages", None), "messages", max_messages)
@@ -65,10 +71,6 @@ class Messages(Conversing):
             value.isascii() and value.isprintable() for value in request.passed_headers.values()
         ):
             raise invalid(_BETA, "must be plain ASCII")
-        user = as_object(body.get("metadata")).get("user_id")
-        # Claude Code puts a JSON document here, which names a device and a session.
-        if isinstance(user, str) and len(user) <= MAX_ID_LENGTH and not user.startswith("{"):
-            request.user = request.user or user
         if not request.conversation and (session := headers.get(_SESSION.lower())):
             request.conversation = decoded_id(session, _SESSION)
             request.mode = "replace" if request.mode == "auto" else request.mode
