@@ -89,3 +89,13 @@ def test_a_full_redis_still_explains_and_deletes(own_redis, new_gateway):
         tenant.sdk.conversations.items.delete(item.id, conversation_id="c")
     assert tenant.sdk.conversations.items.list("c").data == []
     assert not [name for name in tenant.data_keys() if name.endswith(":media")]
+
+
+def test_a_lease_whose_hold_was_evicted_does_not_stop_the_sweep(new_gateway, own_redis):
+    gateway, client = new_gateway(redis={"lease_s": 1}), own_redis.client
+    tenant = Tenant(gateway, client)
+    tenant.chat("U1")
+    client.zadd(leases := f"gw:data:{{{tenant.id}}}:hold-leases", {"req_evicted.0": 1})
+    eventually(lambda: not client.exists(leases))
+    assert '"level":"error"' not in gateway.log
+    assert len(tenant.ledger()) == 1

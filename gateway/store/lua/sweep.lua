@@ -7,9 +7,7 @@
 --include conversations
 local BATCH = 500
 
-local expired = call('ZRANGE', key('hold_leases'), 0, now_ms, 'BYSCORE', 'LIMIT', 0, BATCH)
-for _, call_id in ipairs(expired) do
-  local hold = take_hold(call_id)
+local function book_as_lost(call_id, hold)
   local nano, payer = read_hold(hold)
   book(payer, {'lost_nano_usd', nano})
   call('SET', key('lost', call_id), hold, 'EX', ARGV[1])
@@ -18,6 +16,12 @@ for _, call_id in ipairs(expired) do
     'key_id', payer.key, 'user', payer.user, 'model', payer.model, 'kind', payer.kind,
     'outcome', 'lost', 'cost_nano_usd', 0, 'charge_nano_usd', 0, 'lost_nano_usd', nano,
     unpack(payer.tags and {'tags', table.concat(payer.tags, ',')} or {}))
+end
+
+local expired = call('ZRANGE', key('hold_leases'), 0, now_ms, 'BYSCORE', 'LIMIT', 0, BATCH)
+for _, call_id in ipairs(expired) do
+  local hold = take_hold(call_id)
+  if hold then book_as_lost(call_id, hold) end  -- Redis may have evicted it
 end
 write_held()
 

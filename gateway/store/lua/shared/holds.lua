@@ -18,9 +18,7 @@ local function write_held()
 end
 
 local function add_held(payer, nano)
-  if math.abs(nano) + math.abs(held_changes.tenant or 0) >= 2 ^ 53 or #ended >= 1000 then
-    write_held()
-  end
+  if math.abs(nano) + math.abs(held_changes.tenant or 0) >= 2 ^ 53 then write_held() end
   local changes, of_key = held_changes, held_field(payer, 'key')
   changes.tenant, changes[of_key] = (changes.tenant or 0) + nano, (changes[of_key] or 0) + nano
   if payer.user ~= '' then
@@ -42,11 +40,12 @@ end
 
 -- `payer` is the call's, if that is at hand.
 local function take_hold(call_id, payer)
+  if #ended >= 1000 then write_held() end  -- unpack() has a small stack
   local holds = key('holds')
   local hold = call('HGET', holds, call_id)
+  ended[#ended + 1] = call_id
   if hold then
     call('HDEL', holds, call_id)
-    ended[#ended + 1] = call_id
     add_held(payer or select(2, read_hold(hold)), -string.match(hold, '^%d+'))
   end
   return hold
