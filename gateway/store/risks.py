@@ -26,9 +26,15 @@ async def risks_of(link: Link) -> list[str]:
             f"If that is `everysec`, the default, {_SYNC_ADVICE}"
         )
     else:
-        settings = as_mapping(await link.command_at(FORMAT, "CONFIG", "GET", "appendfsync"))
+        asked = ("GET", "appendfsync", "aof-load-truncated")
+        settings = as_mapping(await link.command_at(FORMAT, "CONFIG", *asked))
         if (sync := settings.get("appendfsync", "always")) != "always":
             risks.append(f"Redis has `appendfsync {sync}`: {_SYNC_ADVICE}")
+        if settings.get("aof-load-truncated") == "yes":
+            risks.append(
+                "After a crash, Redis may apply half of a commit, which puts counters ahead of "
+                "the ledger. Set `aof-load-truncated no`."
+            )
     if (policy := facts.get("maxmemory_policy", "noeviction")) != "noeviction":
         risks.append(
             f"Redis may evict the gateway's keys (maxmemory-policy is {policy}). "

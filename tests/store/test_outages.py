@@ -259,6 +259,12 @@ def test_syncing_once_a_second_is_named_at_start(gateway, new_gateway):
     assert "appendfsync" not in gateway.log
 
 
+def test_repairing_a_torn_write_by_halves_is_named_at_start(new_gateway, own_redis):
+    assert "Set `aof-load-truncated no`" in new_gateway().log
+    own_redis.client.config_set("aof-load-truncated", "no")
+    assert "aof-load-truncated" not in new_gateway().log
+
+
 def test_redis_6_is_refused_at_start_and_when_it_turns_up_later(new_gateway, own_redis, stack):
     old = stack.enter_context(Relay(own_redis.port))
     old.rewrite = lambda reply: re.sub(rb"redis_version:\d", b"redis_version:6", reply)
