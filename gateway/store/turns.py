@@ -55,7 +55,9 @@ class Turns:
     def __init__(self, link: Link, tails: Tails) -> None:
         self._link, self._tails = link, tails
 
-    async def load(self, tenant: str, loading: Loading) -> Loaded | EarlierAttempt:
+    async def load(
+        self, tenant: str, loading: Loading, *, keeps_tail: bool = False
+    ) -> Loaded | EarlierAttempt:
         state, *reply = await self._link.run("load", tenant, msgspec.msgpack.encode(loading))
         if state == b"damaged":
             raise damaged()
@@ -65,7 +67,7 @@ class Turns:
         flat, records = iter(msgspec.json.decode(fields)), decode_records(blobs)
         texts = dict(zip(flat, flat, strict=True))
         conversation, tail = conversation_in(texts) if texts else None, None
-        if conversation and "version" in texts and "cold" not in texts:
+        if keeps_tail and conversation and "version" in texts and "cold" not in texts:
             sizes = list(map(size_of, blobs))
             tail = Tail(conversation, texts["version"], int(at_us), records, sizes, size_of(fields))
         self._tails.note_load(tenant, loading.handle, tail)

@@ -3,6 +3,7 @@
 import msgspec
 
 from gateway.core.errors import GatewayError, StoreUnavailable
+from gateway.core.policy import may_guess
 from gateway.core.turn import Turn
 from gateway.history.conversation import reconcile
 from gateway.history.lineage import Lineage
@@ -46,9 +47,8 @@ async def run_on_guess(
 
 
 def _guess(services: Services, turn: Turn, loading: Loading) -> Guess | None:
-    request, tenant, settings = turn.request, turn.caller.tenant, turn.settings
-    # Recall and memories may pay for a call, or write, before the admission.
-    if settings.recall_tokens or settings.memory_tokens or request.is_retry:
+    request, tenant = turn.request, turn.caller.tenant
+    if not may_guess(turn.settings) or request.is_retry:
         return None
     guess = services.store.tails.guess(tenant, loading.handle, from_summary=loading.from_summary)
     # Its user may have been erased since, which shows only in conversations that were theirs.

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from functools import partial
 from itertools import repeat
 
 import msgspec
@@ -9,6 +10,7 @@ from msgspec import Struct, field
 
 from gateway.core.conversation import handle_of
 from gateway.core.errors import StoreUnavailable
+from gateway.core.policy import may_guess
 from gateway.core.turn import Turn
 from gateway.store.store import Store
 from gateway.store.turns import EarlierAttempt, Loaded, Loading
@@ -62,9 +64,10 @@ async def load(
     if attempt.loading is None:
         return Loaded(turn.at_ms * 1000, None, [])
     store, tenant, named = services.store, turn.caller.tenant, turn.request.conversation
+    read = partial(store.turns.load, tenant, attempt.loading, keeps_tail=may_guess(turn.settings))
     pause_s = 0.02
     try:
-        while isinstance(found := await store.turns.load(tenant, attempt.loading), EarlierAttempt):
+        while isinstance(found := await read(), EarlierAttempt):
             if found.reply or client.gone:
                 settle_attempt(store, tenant, attempt)
                 break
