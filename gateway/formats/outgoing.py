@@ -1,6 +1,7 @@
 """Makes the call that goes upstream from a client's request: translated, written and marked."""
 
 from dataclasses import replace
+from itertools import chain
 
 import msgspec
 from msgspec import Struct
@@ -116,7 +117,7 @@ def _with_clients_marks(request: ModelRequest, draft: Draft) -> Draft:
     for index, message in reversed(marked[-marks.MOST :] if not draft.is_as_sent else marked):
         digest = client.record(message, 0).digest
         likely = [index] if draft.is_as_sent and index < end else []
-        found = (i for i in (*likely, *reversed(range(end))) if records[i].digest == digest)
+        found = (i for i in chain(likely, reversed(range(end))) if records[i].digest == digest)
         if (at := next(found, None)) is not None:
             records[at], end = _as_marked(records[at], client, message), at
     return msgspec.structs.replace(

@@ -113,16 +113,17 @@ def _neutral(records: list[Record], target: Target) -> list[tuple[Record, Messag
             if found and message.role == found[-1][1].role in ("assistant", "tool"):
                 before, earlier = found.pop()
                 goes_on = record.origin and record.request_id != before.request_id
-                parts = _joined(earlier.parts, parts) if goes_on else earlier.parts + parts
+                parts = _extended(earlier.parts, parts, goes_on=bool(goes_on))
             found.append((record, Message(message.role, parts, message.name)))
     return found
 
 
-def _joined(opening: list[Part], rest: list[Part]) -> list[Part]:
-    """A prefill, and the reply that went on from it."""
-    if opening and rest and isinstance(opening[-1], Text) and isinstance(rest[0], Text):
-        return [*opening[:-1], Text(opening[-1].text + rest[0].text), *rest[1:]]
-    return opening + rest
+def _extended(parts: list[Part], rest: list[Part], *, goes_on: bool) -> list[Part]:
+    """In place. A prefill, and the reply that `goes_on` from it, are one text."""
+    if goes_on and parts and rest and isinstance(parts[-1], Text) and isinstance(rest[0], Text):
+        parts[-1], rest = Text(parts[-1].text + rest[0].text), rest[1:]
+    parts += rest
+    return parts
 
 
 def _renamed_calls(wire: Conversing, records: list[Record], target: Target) -> dict[str, str]:

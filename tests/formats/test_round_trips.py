@@ -2,13 +2,14 @@
 
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core.request import ModelRequest
 from gateway.core.sse import EventReader
 from gateway.core.turn import Draft
-from gateway.formats.neutral import Arguments, Call, Image, Message, Result, Text
+from gateway.formats.neutral import NO_RESULT, Arguments, Call, Image, Message, Result, Text
 from gateway.formats.outgoing import translate
 from gateway.formats.records import record_of
 from gateway.formats.relay import Relay
@@ -16,6 +17,7 @@ from gateway.formats.table import CONVERSING
 from gateway.formats.target import Target
 from gateway.formats.translation import Translation
 from gateway.formats.writing import write_prompt
+from tests.support.formats import FORMATS, PAIRS
 from tests.support.refusals import messages_fault, openai_fault
 
 apis = st.sampled_from(list(CONVERSING))
@@ -111,3 +113,33 @@ def test_a_reply_survives_any_pair_however_it_is_split(
     relay.end(), relay.assemble(streamed=True)
     assert meaning(client, relay.reply.messages()) == [("assistant", part) for part in parts]
     assert relay.reply.last_pieces()[1] == stop
+
+
+@pytest.mark.parametrize(("stored", "wanted"), PAIRS)
+def test_thousands_of_calls_pair_with_results_in_any_order(stored, wanted):
+    ids = [f"c{number}" for number in range(6000)]
+    messages = [
+        Message("user", [Text("U")]),
+        Message("assistant", [Call(id_, "f", "{}") for id_ in ids]),
+        *(Message("tool", [Result(id_, [Text(id_)])]) for id_ in ids[::-2]),
+    ]
+    draft = Draft([], records_in(stored, messages))
+    written = meaning(wanted, write_prompt(CONVERSING[wanted], draft, Target("u")))
+    results = [(part.call_id, part.parts[0].text) for role, part in written if role == "tool"]
+    expected = [(id_, id_) for id_ in ids[1::2]] + [(id_, NO_RESULT) for id_ in ids[::2]]
+    assert sorted(results) == sorted(expected)
+
+
+@pytest.mark.parametrize("api", FORMATS)
+def test_merging_questions_leaves_their_records_alone(api):
+    def asked():
+        said = [("user", [{"type": "text", "text": "U"}]), ("assistant", "")] * 3
+        records = [record_of({"role": role, "content": content}, api) for role, content in said]
+        for reply in records[1::2]:
+            reply.origin = "u"
+        return records
+
+    records = asked()
+    written = write_prompt(CONVERSING[api], Draft([], records), Target("u"))
+    assert [[part["text"] for part in message["content"]] for message in written] == [["U"] * 3]
+    assert records == asked()

@@ -15,6 +15,7 @@ from gateway.formats.chat.neutral import PORTABLE, PORTABLE_IN_CALL, seals_in
 from gateway.formats.marks import unmarked
 from gateway.formats.neutral import NO_RESULT, arguments_in
 from gateway.formats.openai.meaning import THINKING_PARTS, text_of
+from gateway.formats.pairing import OpenCalls
 from gateway.formats.target import Target
 
 # Providers send these, and take none of them back.
@@ -43,30 +44,28 @@ def as_they_are(records: list[Record]) -> list[Json] | None:
 
 
 def repaired(records: list[Record], target: Target, ids: dict[str, str]) -> list[Json]:
-    messages: list[Json] = []
+    runs: list[list[tuple[str, Json]]] = []  # each message, after what joins it to the one before
+    last: Json = {}
     must_alternate, after_silence = "same_role" in target.refused, False
     for record in records:
         message = _sendable(record, target, ids)
         if message is None:
             after_silence |= bool(record.message)
             continue
-        last = messages[-1] if messages else {}
         is_late = message["role"] in _SYSTEM and last and "second_system" in target.refused
         if is_late and last["role"] not in _SYSTEM:
-            message = message | {"role": "user"}
-        elif is_late:
-            messages[-1] = _merged(last, message, "\n\n")
-            continue
-        if last.get("role") != message["role"] or message["role"] in ("tool", "function"):
-            messages.append(message)
-        elif record.origin and not last.get("tool_calls"):
-            messages[-1] = _merged(last, message, "")
-        elif (after_silence or must_alternate) and not last.get("tool_calls"):
-            messages[-1] = _merged(last, message, "\n\n")
+            message, is_late = message | {"role": "user"}, False
+        can_join = (
+            last.get("role") == message["role"]
+            and message["role"] not in ("tool", "function")
+            and not last.get("tool_calls")
+        )
+        if is_late or (can_join and (record.origin or after_silence or must_alternate)):
+            runs[-1].append(("" if record.origin else "\n\n", message))
         else:
-            messages.append(message)
-        after_silence = False
-    paired = _paired(messages)
+            runs.append([("", message)])
+        last, after_silence = message, False
+    paired = _paired([_merged(run) if len(run) > 1 else run[0][1] for run in runs])
     return _alternating(paired) if must_alternate else paired
 
 
@@ -134,32 +133,32 @@ def _call(call: Json, ids: dict[str, str]) -> Json:
     return call | {"id": ids[call["id"]]} if call.get("id") in ids else call
 
 
-def _merged(first: Json, second: Json, between: str) -> Json:
-    contents = [message.get("content") or "" for message in (first, second)]
-    if all(isinstance(content, str) for content in contents):
-        return first | second | {"content": between.join(filter(None, contents))}
+def _merged(run: list[tuple[str, Json]]) -> Json:
+    fields = {name: value for _, message in run for name, value in message.items()}
+    contents = [(gap, message["content"]) for gap, message in run if message.get("content")]
+    if all(isinstance(content, str) for _, content in contents):
+        pieces = [piece for pair in contents for piece in pair]
+        return fields | {"content": "".join(pieces[1:])}
     parts = [
         part
-        for content in filter(None, contents)
+        for _, content in contents
         for part in (objects_in(content) or [{"type": "text", "text": content}])
     ]
-    return first | second | {"content": parts}
+    return fields | {"content": parts}
 
 
 def _paired(messages: list[Json]) -> list[Json]:
     paired: list[Json] = []
-    waiting: list[object] = []
+    waiting = OpenCalls[Json]()
     for message in [*messages, {}]:
         if message.get("role") == "tool":
-            if message.get("tool_call_id") in waiting:
-                waiting.remove(message.get("tool_call_id"))
+            if waiting.answer(message.get("tool_call_id")) is not None:
                 paired.append(message)
             continue
-        if waiting:
-            paired += [{"role": "tool", "tool_call_id": i, "content": NO_RESULT} for i in waiting]
-            waiting = []
-        if calls := message.get("tool_calls"):
-            waiting = [as_object(call).get("id") for call in calls]
+        for call in waiting.give_up():
+            paired.append({"role": "tool", "tool_call_id": call.get("id"), "content": NO_RESULT})
+        for call in map(as_object, message.get("tool_calls") or ()):
+            waiting.add(call.get("id"), call)
         paired.append(message)
     return paired[:-1]
 

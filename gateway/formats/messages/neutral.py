@@ -1,5 +1,6 @@
 """Anthropic's messages, to and from the neutral form."""
 
+from itertools import groupby
 from typing import Any
 
 from gateway.core.jsontext import Json, as_object, encode, objects_in
@@ -48,13 +49,14 @@ def seal_in(block: Json) -> str:
 
 
 def to_neutral(message: Json) -> list[Message]:
-    role, parts = role_of(message), list[Part]()
-    for part in _parts(message.get("content")):
-        last = parts[-1] if parts else None
-        if role == "assistant" and isinstance(last, Text) and isinstance(part, Text):
-            parts[-1] = Text(last.text + part.text)  # citations split one text into blocks
-        else:
-            parts.append(part)
+    role, given = role_of(message), _parts(message.get("content"))
+    if role != "assistant" or len(given) < 2:
+        return [Message(role, given)]
+    parts: list[Part] = []
+    for _, group in groupby(given, type):
+        run = list(group)
+        texts = [part.text for part in run if isinstance(part, Text)]
+        parts += [Text("".join(texts))] if len(texts) > 1 else run  # citations split one text
     return [Message(role, parts)]
 
 

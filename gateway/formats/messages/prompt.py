@@ -12,11 +12,13 @@ from gateway.core.jsontext import Json
 from gateway.core.messages import Record
 from gateway.formats.messages.neutral import THINKING, blocks_of, seal_in
 from gateway.formats.neutral import NO_RESULT
+from gateway.formats.pairing import OpenCalls
 from gateway.formats.target import Target
 
 
 def repaired(records: list[Record], target: Target, ids: dict[str, str]) -> list[Json]:
     messages: list[Json] = []
+    merged: Json | None = None  # a copy, which can grow in place
     after_silence = False
     for record in records:
         is_foreign = bool(record.origin) and not target.made(record)
@@ -32,7 +34,9 @@ def repaired(records: list[Record], target: Target, ids: dict[str, str]) -> list
             message = {"role": "user", "content": message["content"]}
         is_more = after_silence or record.role == "tool" or record.origin
         if is_more and last.get("role") == message["role"]:
-            messages[-1] = _merged(last, message)
+            if last is not merged:
+                merged = messages[-1] = last | {"content": blocks_of(last["content"])}
+            _extend(messages[-1], blocks_of(message["content"]))
         else:
             messages.append(message)
         after_silence = False
@@ -77,25 +81,21 @@ def _sendable(message: Json, target: Target, is_foreign: bool) -> Json | None:
     return message | {"content": kept} if kept else None
 
 
-def _merged(first: Json, second: Json) -> Json:
-    opening, rest = blocks_of(first["content"]), blocks_of(second["content"])
-    if first["role"] == "assistant" and opening[-1].keys() == rest[0].keys() == {"type", "text"}:
-        opening, rest = (
-            opening[:-1],
-            [rest[0] | {"text": opening[-1]["text"] + rest[0]["text"]}, *rest[1:]],
-        )
-    return first | {"content": opening + rest}
+def _extend(message: Json, rest: list[Json]) -> None:
+    blocks = message["content"]
+    if message["role"] == "assistant" and blocks[-1].keys() == rest[0].keys() == {"type", "text"}:
+        rest[0] = rest[0] | {"text": blocks.pop()["text"] + rest[0]["text"]}
+    blocks += rest
 
 
 def _paired(messages: list[Json], ids: dict[str, str]) -> list[Json]:
     paired: list[Json] = []
     uses: Counter[str] = Counter()
-    waiting: list[tuple[str, str]] = []  # each call's id as stored, and as sent
+    waiting = OpenCalls[str]()  # each call's id as sent, by its id as stored
     for message in [*messages, {"role": "assistant", "content": ""}]:
         content = message["content"]
-        if waiting and message["role"] != "user":
-            paired.append({"role": "user", "content": _results([], waiting)})
-            waiting = []
+        if message["role"] != "user" and (owed := _results([], waiting)):
+            paired.append({"role": "user", "content": owed})
         if message["role"] == "assistant" and not isinstance(content, str):
             content = []
             for block in message["content"]:
@@ -103,11 +103,14 @@ def _paired(messages: list[Json], ids: dict[str, str]) -> list[Json]:
                     stored = str(block.get("id"))
                     id_ = ids.get(stored, stored)
                     uses[id_] += 1
-                    waiting.append((stored, id_ if uses[id_] == 1 else f"{id_}_{uses[id_]}"))
-                    block = block | {"id": waiting[-1][1]}
+                    block = block | {"id": id_ if uses[id_] == 1 else f"{id_}_{uses[id_]}"}
+                    waiting.add(stored, block["id"])
                 content.append(block)
-        elif waiting or not isinstance(content, str):
-            content, waiting = _results(blocks_of(content), waiting), []
+        elif not isinstance(content, str):
+            others = [block for block in content if block.get("type") != "tool_result"]
+            content = _results(content, waiting) + others
+        elif owed := _results([], waiting):
+            content = owed + blocks_of(content)
         if content or _is_directive(message):
             paired.append(
                 message if content == message["content"] else message | {"content": content}
@@ -115,13 +118,14 @@ def _paired(messages: list[Json], ids: dict[str, str]) -> list[Json]:
     return paired
 
 
-def _results(blocks: list[Json], waiting: list[tuple[str, str]]) -> list[Json]:
-    results, waiting = [], list(waiting)
+def _results(blocks: list[Json], waiting: OpenCalls[str]) -> list[Json]:
+    """One for each open call: from `blocks`, or a placeholder."""
+    results = []
     for block in blocks:
-        if call := next((call for call in waiting if call[0] == block.get("tool_use_id")), None):
-            waiting.remove(call)
-            results.append(block | {"tool_use_id": call[1]})
-    results += [
-        {"type": "tool_result", "tool_use_id": id_, "content": NO_RESULT} for _, id_ in waiting
-    ]
-    return results + [block for block in blocks if block.get("type") != "tool_result"]
+        if block.get("type") != "tool_result":
+            continue
+        if (id_ := waiting.answer(block.get("tool_use_id"))) is not None:
+            results.append(block | {"tool_use_id": id_})
+    for id_ in waiting.give_up():
+        results.append({"type": "tool_result", "tool_use_id": id_, "content": NO_RESULT})
+    return results

@@ -12,6 +12,7 @@ from gateway.core.jsontext import Json
 from gateway.core.messages import Record
 from gateway.formats.neutral import NO_RESULT, arguments_in
 from gateway.formats.openai.meaning import CALL_ITEMS, RESULT_ITEMS, is_message, role_of, text_of
+from gateway.formats.pairing import OpenCalls
 from gateway.formats.responses.neutral import item_parts
 from gateway.formats.seals import is_seal
 from gateway.formats.target import Target
@@ -66,6 +67,7 @@ def _is_readable(record: Record, target: Target) -> bool:
 
 def _readable(records: list[Record], target: Target) -> list[Json]:
     items: list[Json] = []
+    merged: Json | None = None  # a copy, which can grow in place
     after_silence = False
     for record, following in zip_longest(records, records[1:]):
         item = as_sent(record.message, target)
@@ -86,8 +88,9 @@ def _readable(records: list[Record], target: Target) -> list[Json]:
         elif item.get("role") == last.get("role") == "user" and (
             after_silence or "same_role" in target.refused
         ):
-            parts = [part for m in (last, item) for part in item_parts(m.get("content"), "user")]
-            items[-1] = last | {"content": parts}
+            if last is not merged:
+                merged = items[-1] = last | {"content": item_parts(last.get("content"), "user")}
+            items[-1]["content"] += item_parts(item.get("content"), "user")
         elif kind == "function_call" and arguments_in(str(item.get("arguments"))) is None:
             items.append(item | {"arguments": "{}"})
         elif kind != "compaction_trigger" or not following:
@@ -98,43 +101,47 @@ def _readable(records: list[Record], target: Target) -> list[Json]:
 
 def _paired(items: list[Json]) -> list[Json]:
     paired: list[Json] = []
-    waiting: list[Json] = []
+    waiting, in_no_hurry = OpenCalls[Json](), OpenCalls[Json]()
+    unanswered: list[Json] = []
     for item in [*items, {"role": "user"}]:
         kind = item.get("type")
         if kind in _RESULT_OF.values() and (kind not in RESULT_ITEMS or item.get("call_id")):
-            call = next((call for call in waiting if _link(call) == _link(item)), None)
+            call = in_no_hurry.answer(_link(item)) or waiting.answer(_link(item))
             if call is None:
                 continue
-            waiting = [other for other in waiting if other is not call]
             # A chat tool message does not say which kind of call it answers.
             if kind != (fitting := _RESULT_OF[call["type"]]) and call["type"] in CALL_ITEMS:
                 item = item | {"type": fitting}
         elif kind in _RESULT_OF:
-            waiting.append(item)
-        elif item.get("role") == "user" and waiting:
-            for call in reversed(waiting):
-                if not call.get("async"):
-                    _close(paired, call)
-            waiting = [call for call in waiting if call.get("async")]
+            item = dict(item)  # `_closed` knows it by identity, and a prompt can hold one twice
+            (in_no_hurry if item.get("async") else waiting).add(_link(item), item)
+        elif item.get("role") == "user":
+            unanswered += waiting.give_up()
         paired.append(item)
-    return paired[:-1]
+    return (_closed(paired, set(map(id, unanswered))) if unanswered else paired)[:-1]
 
 
 def _link(item: Json) -> object:
     return item.get("call_id") or item.get("approval_request_id") or item.get("id")
 
 
-def _close(items: list[Json], call: Json) -> None:
-    """Answer the call, or drop it if its result cannot be mere text."""
-    at = next(i for i in reversed(range(len(items))) if items[i] is call)
-    if call["type"] not in CALL_ITEMS:
-        del items[at]
-        return
-    # Straight after its round: servers that turn items into chat messages need it there.
-    while at < len(items) and items[at].get("type") in CALL_ITEMS + RESULT_ITEMS:
-        at += 1
-    result = {"type": _RESULT_OF[call["type"]], "call_id": call.get("call_id"), "output": NO_RESULT}
-    items.insert(at, result)
+def _closed(items: list[Json], unanswered: set[int]) -> list[Json]:
+    """Answers each of those calls, or drops it if its result cannot be mere text."""
+    closed: list[Json] = []
+    owed: list[Json] = []
+    for item in items:
+        kind = item.get("type")
+        if id(item) in unanswered:
+            if kind not in CALL_ITEMS:
+                continue
+            result = {"type": _RESULT_OF[kind], "call_id": item.get("call_id"), "output": NO_RESULT}
+            owed.append(result)
+        elif kind not in CALL_ITEMS + RESULT_ITEMS:
+            # Straight after their round: servers that turn items into chat messages need that.
+            closed += reversed(owed)
+            owed = []
+        closed.append(item)
+    return closed
 
 
 def _tied_to_reasoning(items: list[Json]) -> list[Json]:
