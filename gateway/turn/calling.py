@@ -3,6 +3,7 @@
 from gateway.billing.admission import admit, give_back
 from gateway.billing.call import call_for, payer_for
 from gateway.core.errors import GatewayError
+from gateway.formats.table import FORMATS
 from gateway.history.source import Source
 from gateway.store.tails import Guess
 from gateway.turn.answer import answer
@@ -51,8 +52,9 @@ async def call_model(
 
 
 def _ordered(routes: list[Route], source: Source) -> list[Route]:
-    """A transcript that is not stored is known by its first question."""
-    turn = source.turn
-    conversation = source.conversation_id or turn.request.conversation
+    """A resent transcript is known by its first question: it has no id until its second turn."""
+    turn, request = source.turn, source.turn.request
+    has_id = request.conversation or FORMATS[request.endpoint].keeps_replies
+    conversation = has_id and (source.conversation_id or request.conversation)
     first = next((record.digest for record in turn.incoming if record.role == "user"), "")
     return in_order(routes, turn.caller.tenant, conversation or first)
