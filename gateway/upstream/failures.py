@@ -5,7 +5,9 @@ bad or oversized request must not move other tenants to a fallback.
 """
 
 import re
+import time
 from collections.abc import Iterable
+from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 from gateway.core.errors import GatewayError
@@ -68,9 +70,14 @@ class ProviderError(GatewayError):
 
     @property
     def retry_after_s(self) -> float:
-        """One second, if it does not say in seconds."""
-        asked = self.headers.get("retry-after", "")
-        return float(asked) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", asked) else 1
+        """Read as the providers' SDKs do. One second, if it does not say."""
+        for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+            if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", asked := self.headers.get(name, "")):
+                return float(asked) / per_second
+        try:
+            return parsedate_to_datetime(asked).timestamp() - time.time()
+        except (ValueError, OverflowError):
+            return 1
 
     @property
     def window_share(self) -> float:

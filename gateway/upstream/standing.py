@@ -51,7 +51,8 @@ class Standing:
 
     def rest(self, seconds: float) -> None:
         """A rate limit is the key's, whoever has met it."""
-        self._resting_until = time.monotonic() + min(seconds, _LONGEST_REST_S)
+        until = time.monotonic() + min(seconds, _LONGEST_REST_S)
+        self._resting_until = max(self._resting_until, until)
 
     def is_avoided_by(self, tenant: str) -> bool:
         now = time.monotonic()

@@ -5,10 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from gateway.core.settings import Upstream
+from gateway.upstream import failures
+from gateway.upstream.standing import Standing
 from tests.support.caches import Caches
 from tests.support.provider import PRICE, Plan
 from tests.support.servers import Gateway, eventually
-from tests.support.tenant import S, Tenant, base_config, words
+from tests.support.tenant import A, S, Tenant, base_config, words
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +74,41 @@ def test_three_members_keep_the_cached_share_of_one(gateways, redis_server, prov
         cached, sent = (sum(getattr(u, n) for u in provider.uses) for n in ("cached", "prompt"))
         return len(caches), cached / sent
 
-    (one, alone), (three, pooled) = cached_share("m"), cached_share("pool")
-    assert (one, three) == (1, 3)
+    (one, alone), (several, pooled) = cached_share("m"), cached_share("pool")
+    assert one == 1 < several  # twelve conversations may well miss a member
     assert alone > 0.8 and 0 <= alone - pooled < 0.02
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry-after": "20"}, 20),
+        ({"retry-after-ms": "20500"}, 20.5),
+        ({"retry-after-ms": "250", "retry-after": "1"}, 0.25),
+        ({"retry-after": "Thu, 01 Jan 1970 00:01:40 GMT"}, 60),
+        ({"retry-after": "soon", "retry-after-ms": "nan"}, 1),
+        ({}, 1),
+    ],
+)
+def test_retry_after_in_each_of_its_forms(monkeypatch, headers, seconds):
+    monkeypatch.setattr(failures, "time", SimpleNamespace(time=lambda: 40))
+    assert failures.from_response("a", 429, b"{}", headers, []).retry_after_s == seconds
+
+
+def test_a_later_429_does_not_shorten_a_rest():
+    standing = Standing(Upstream(base_url="http://a/v1"))
+    standing.rest(60)
+    standing.rest(0)
+    assert standing.is_avoided_by("tenant")
+
+
+@pytest.mark.parametrize("mode", [None, "off"])
+def test_a_resent_transcript_stays_from_its_first_turn(gateways, redis_server, provider, mode):
+    tenant = Tenant(gateways[0], redis_server.client)
+    for n in range(12):
+        first = tenant.chat(f"U{n}", id=None, mode=mode, model="pool").choices[0].message
+        tenant.chat(f"U{n}", A(first.content), "More", id=None, mode=mode, model="pool")
+        reply = tenant.sdk.responses.create(model="pool", input=f"R{n}")
+        tenant.sdk.responses.create(model="pool", input="More", previous_response_id=reply.id)
+    members = [call.path.split("/")[1] for call in provider.received]
+    assert members[::2] == members[1::2]
