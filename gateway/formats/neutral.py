@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gateway.core.errors import GatewayError, invalid
-from gateway.core.jsontext import Json, as_object, decode, encode
+from gateway.core.jsontext import Json, as_object, decode, encode, mended
 from gateway.core.messages import Role
 
 NO_RESULT = "No result was recorded for this call."
@@ -152,10 +152,17 @@ def as_function_call(call: Call) -> Call:
 def arguments_in(text: str) -> Json | None:
     """None if they are no JSON object, as when the token limit cut them off."""
     try:
-        parsed = decode(text.encode())
+        parsed = decode(_utf8(text))
     except (ValueError, RecursionError):
         return None
     return parsed if isinstance(parsed, dict) else None
+
+
+def _utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:  # a stream split a surrogate pair
+        return str(mended(text)).encode()
 
 
 def custom_input(arguments: str) -> str:

@@ -84,7 +84,7 @@ def outgoing(
         instructions = translated.options.instructions
         target = msgspec.structs.replace(target, refused=target.refused | {"custom_tools"})
     name = wire.instructions_field
-    if (caching or draft.summary) and upstream.body.get(name):  # to be marked, or added to
+    if (caching or draft.summary) and name and upstream.body.get(name):  # to mark, or add to
         instructions = echoes[name] = upstream.body[name]
         upstream = replace(upstream, body={k: v for k, v in upstream.body.items() if k != name})
     if instructions:

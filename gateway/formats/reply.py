@@ -17,6 +17,7 @@ from gateway.formats.target import Target
 
 FindRates = Callable[[int, object, object], Rates | None]  # prompt tokens, service tier, model
 Framing = Literal["whole", "events", "bytes"]
+_ZERO = Decimal("0.0")  # with nine places, it would be written as 0E-9
 
 
 class BrokenReply(Exception):
@@ -195,7 +196,7 @@ class Reply(ABC):
     def _with_cost(self, usage: Json, cost: int | None) -> Json:
         usage = without_cost(usage)
         if self._show_cost:
-            usage["cost"] = None if cost is None else Decimal(to_usd(self.charge_of(cost)))
+            usage["cost"] = None if cost is None else Decimal(to_usd(self.charge_of(cost))) or _ZERO
         return usage
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from gateway.core.money import count_in
 from gateway.formats.target import Outgoing
 from gateway.upstream.failures import ProviderError
 from gateway.upstream.routes import Route
@@ -56,7 +57,7 @@ def adjusted_for(
     named = set(re.findall(r"\w+", words.replace("reasoning.effort", "reasoning_effort")))
     found += sorted(optional & named)
     if chose_length and _ABOUT_OUTPUT.search(words):
-        if cap := _cap_in(words, error, max(sent.body.get(name) or 0 for name in _OUTPUT_FIELDS)):
+        if cap := _cap_in(words, error, max(count_in(sent.body, name) for name in _OUTPUT_FIELDS)):
             why = {LITTLE_ROOM} if re.search("prompt|input|remain", words) else set()
             return replace(route, output_cap=cap, refused=route.refused | why)
         found += ["max_tokens"] if {"max_tokens", "max_completion_tokens"} <= named else []

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.formats import Client
 from tests.support.provider import Plan, chat_usage, chunk, output_message
-from tests.support.tenant import words
+from tests.support.tenant import U, words
 
 DONE = b"data: [DONE]\n\n"
 
@@ -229,3 +229,79 @@ def test_compaction_is_billed_beside_the_reply(tenant, provider):
 def test_a_catalogue_window_rules_out_no_max_tokens(tenant, provider):
     tenant.chat("hi", model="gpt-4", max_tokens=64_000)
     assert provider.last.body["max_tokens"] == 64_000
+
+
+def item_event(step, index, item):
+    return {"type": f"response.output_item.{step}", "output_index": index, "item": item}
+
+
+def delta_event(kind, index, text):
+    return {"type": f"response.{kind}.delta", "output_index": index, "delta": text}
+
+
+def completed(*output):
+    return {"type": "response.completed", "response": {"status": "completed", "output": output}}
+
+
+SAID = output_message("A", "msg_1")
+CALLS = [
+    {"type": "function_call", "call_id": f"c{n}", "name": "look_up", "arguments": f'{{"q":{n}}}'}
+    for n in (1, 2)
+]
+STEPS = {"said": delta_event("output_text", 0, "A"), "end0": item_event("done", 0, SAID)}
+for n, call in enumerate(CALLS, 1):
+    STEPS[f"open{n}"] = item_event("added", n, call | {"arguments": ""})
+    STEPS[f"head{n}"] = delta_event("function_call_arguments", n, call["arguments"][:3])
+    STEPS[f"tail{n}"] = delta_event("function_call_arguments", n, call["arguments"][3:])
+    STEPS[f"end{n}"] = item_event("done", n, call)
+    STEPS[f"end{n}@0"] = item_event("done", 0, call)
+
+
+@pytest.mark.parametrize("api", ["chat", "messages"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "said end0 open1 open2 head1 head2 tail2 tail1 end2 end1",
+        "said open1 open2 head2 tail2 end0 end1 end2",
+        "open1 head1 said tail1 end1 end0 open2 end2",
+        "said open1 head1 tail1 open2 head2 tail2 end0 end1 end2",
+        "said end0 end1@0 end2@0",
+        "said end1@0 end0 end2@0",
+        "said end0 end1",
+    ],
+)
+def test_a_responses_streams_calls_in_any_order(tenant, provider, api, steps):
+    provider.then(Plan(stream=[*map(STEPS.get, steps.split()), completed(SAID, *CALLS)]))
+    answer = Client(tenant, api, "responses", stream=True).say("U")
+    assert answer[:2] == ("A", [(f"c{n}", "look_up", {"q": n}) for n in (1, 2)])
+
+
+def test_the_parts_of_a_streamed_summary_stay_apart(tenant, provider):
+    events = []
+    for number, text in enumerate(["One.", "Two."]):
+        part = {"type": "response.reasoning_summary_part.added", "summary_index": number}
+        events += [part | {"output_index": 0}, delta_event("reasoning_summary_text", 0, text)]
+    provider.then(Plan(stream=[*events, item_event("done", 1, SAID), completed(SAID)]))
+    answer = Client(tenant, "chat", "responses", stream=True).say("U")
+    assert answer.resend[0]["reasoning_content"] == "One.\n\nTwo."
+
+
+def test_an_emoji_split_between_fragments_leaves_the_arguments_whole(tenant, provider):
+    halves = [
+        (X, {"name": "look_up", "arguments": '{"q":"\ud83d'}),
+        (X, {"arguments": '\ude00"}'}),
+    ]
+    provider.then(Plan(stream=[*fragments(*halves), chunk(finish="tool_calls"), DONE]))
+    body = {"model": "chat", "max_tokens": 9, "stream": True, "messages": [U()]}
+    tenant.http.post("/v1/messages", json=body, headers={"x-conversation-id": "c"})
+    assert tenant.messages()[1]["message"]["content"][0]["input"] == {"q": "😀"}
+
+
+def test_a_free_call_costs_a_plain_zero(tenant):
+    assert '"cost":0.0}' in tenant.post("U", model="free").text
+
+
+def test_another_formats_length_field_is_the_clients_fault(new_tenant, provider):
+    provider.then(error("Unknown parameter: 'max_output_tokens'."))
+    response = new_tenant(limits={"usd_total": 5}).post("U", max_output_tokens="100")
+    assert (response.status_code, len(provider.received)) == (400, 1)

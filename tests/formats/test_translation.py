@@ -320,3 +320,26 @@ def test_calls_stay_whole_and_distinct_in_an_odd_stream(tenant, provider, api, b
     made = Client(tenant, api, "chat", stream=True).say("U").calls
     assert [call[-1] for call in made] == [{"q": 1}, {"q": 2}]
     assert made[0][0] != made[1][0]
+
+
+def test_a_text_file_reaches_claude_as_text(tenant, provider):
+    file = {"type": "input_file", "filename": "a.csv", "file_data": "data:text/csv;base64,w6ksMQ=="}
+    Client(tenant, "responses", "messages", id="").say(U([file]))
+    source = {"type": "text", "media_type": "text/plain", "data": "é,1"}
+    assert provider.last.body["messages"][0]["content"] == [{"type": "document", "source": source}]
+
+
+@pytest.mark.parametrize("model", ["chat", "responses"])
+def test_a_failed_result_with_a_picture_still_says_so(tenant, provider, model):
+    client = Client(tenant, "messages", model)
+    provider.then(Plan(message=calls("x")))
+    client.say("U")
+    picture = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
+    result = {"type": "tool_result", "tool_use_id": "x", "content": [picture], "is_error": True}
+    client.say(U([result]))
+    assert all(text in json.dumps(provider.last.body) for text in ("Error:", "a.png"))
+
+
+def test_a_field_without_a_name_is_no_system_prompt(tenant, provider):
+    tenant.post("U", model="chat/gpt-6-sol", **{"": "odd"}).raise_for_status()
+    assert (provider.last.texts, provider.last.body[""]) == (["U"], "odd")

@@ -1,5 +1,7 @@
 """Anthropic's messages, to and from the neutral form."""
 
+from base64 import b64decode
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -136,4 +138,8 @@ def _source(url: str) -> Json:
         return {"type": "url", "url": url}
     head, _, data = url.rpartition(",")
     media_type = head.removeprefix("data:").partition(";")[0] or "application/pdf"
+    if media_type.startswith("text/"):  # Anthropic takes only a PDF or a picture in base64
+        with suppress(ValueError):
+            text = b64decode(data).decode(errors="replace")
+            return {"type": "text", "media_type": "text/plain", "data": text}
     return {"type": "base64", "media_type": media_type, "data": data}

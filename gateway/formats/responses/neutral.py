@@ -105,9 +105,10 @@ def from_neutral(message: Message, target: Target) -> list[Json]:
         if isinstance(part, Call):
             items.append(call_item(part))
         elif isinstance(part, Result):
-            is_text = all(isinstance(inner, Text) for inner in part.parts)
+            is_text = all(isinstance(p, Text) for p in part.parts)
             text = "Error: " * part.is_error + text_in(part.parts)
-            output = text if is_text else [_input(p) for p in part.parts if carries(p)]
+            inner: list[Part] = [Text("Error:"), *part.parts] if part.is_error else part.parts
+            output = text if is_text else [_input(p) for p in inner if carries(p)]
             items.append(
                 {"type": "function_call_output", "call_id": part.call_id, "output": output}
             )
