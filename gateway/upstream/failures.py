@@ -53,7 +53,7 @@ _OPERATORS = re.compile(
     r"(sk-[\w*.-]{6,}|(org|proj|wrkspc|acct)[-_](?=\w*[\dA-Z])\w{4,}|org-\w{3,})"
 )
 _ORGANISATION = re.compile(r"(organi[sz]ation\W{1,3})[0-9a-f]{8}-[0-9a-f-]{27}")
-_FINAL = {"x-should-retry": "false"}
+FINAL = {"x-should-retry": "false"}
 
 
 class ProviderError(GatewayError):
@@ -130,7 +130,7 @@ def from_payload(
         what = "account cannot pay" if is_unpaid else "credentials were refused"
         problem = f"The gateway's {what} at the upstream {upstream!r} (HTTP {stated or 200})."
         code = "upstream_account_unpaid" if is_unpaid else "upstream_auth_failed"
-        error = ProviderError(502, problem, code, headers=_FINAL)
+        error = ProviderError(502, problem, code, headers=FINAL)
     else:
         if fault == "too_long":
             stated, code, kind = 400, "context_length_exceeded", "invalid_request_error"

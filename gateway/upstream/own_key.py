@@ -8,14 +8,13 @@ from msgspec.structs import replace
 from yarl import URL
 
 from gateway.core.uploads import Form
-from gateway.upstream.failures import ProviderError
+from gateway.upstream.failures import FINAL, ProviderError
 from gateway.upstream.provider import Answer, Provider
 
 # Headers and query parameters that would make the call the operator's, or clash with the key.
 _OF_AN_ACCOUNT = re.compile(
     r"^(authorization|key)$|api[-_]?key|subscription-key|organi[sz]ation|project|workspace", re.I
 )
-_FINAL = {"x-should-retry": "false"}
 _REFUSALS = {
     "upstream_auth_failed": ("was refused", "own_key_refused"),
     "upstream_account_unpaid": ("has an account that cannot pay", "own_key_unpaid"),
@@ -66,6 +65,6 @@ class OwnKeyProvider(Provider):
 
     def _about_the_key(self, status: int, problem: str, code: str | None) -> ProviderError:
         message = f"Your own provider key for the upstream {self.name!r} {problem}."
-        error = ProviderError(status, message, code, headers=_FINAL)
+        error = ProviderError(status, message, code, headers=FINAL)
         error.fault = "account"
         return error

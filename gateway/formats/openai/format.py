@@ -2,7 +2,7 @@
 
 from gateway.core.counting import PER_REPLY
 from gateway.core.jsontext import Json
-from gateway.core.messages import Record, Role
+from gateway.core.messages import Record
 from gateway.formats import marks
 from gateway.formats.base import Conversing
 from gateway.formats.openai.counting import countable, definitions
@@ -19,20 +19,15 @@ from gateway.formats.openai.meaning import (
 class OpenAIFormat(Conversing):
     cache_field = marks.OPENAI
 
+    role = staticmethod(role_of)
+    text = staticmethod(text_of)
+    countable = staticmethod(countable)
+
     def record(self, message: Json, at_ms: int) -> Record:
         return record_of(message, self.name, at_ms)
 
-    def role(self, message: Json) -> Role:
-        return role_of(message)
-
-    def text(self, message: Json) -> str:
-        return text_of(message)
-
     def calls(self, message: Json) -> list[tuple[str, str, str]]:
         return calls_of(message) if len(message) > 2 or "content" not in message else []
-
-    def countable(self, message: Json) -> tuple[int, list[str]]:
-        return countable(message)
 
     def countable_fields(self, body: Json) -> tuple[int, list[str]]:
         return PER_REPLY, [definitions(body)]
