@@ -5,7 +5,9 @@ bad or oversized request must not move other tenants to a fallback.
 """
 
 import re
+import time
 from collections.abc import Iterable
+from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 from gateway.core.errors import GatewayError
@@ -51,7 +53,7 @@ _OPERATORS = re.compile(
     r"(sk-[\w*.-]{6,}|(org|proj|wrkspc|acct)[-_](?=\w*[\dA-Z])\w{4,}|org-\w{3,})"
 )
 _ORGANISATION = re.compile(r"(organi[sz]ation\W{1,3})[0-9a-f]{8}-[0-9a-f-]{27}")
-_FINAL = {"x-should-retry": "false"}
+FINAL = {"x-should-retry": "false"}
 
 
 class ProviderError(GatewayError):
@@ -68,9 +70,14 @@ class ProviderError(GatewayError):
 
     @property
     def retry_after_s(self) -> float:
-        """One second, if it does not say in seconds."""
-        asked = self.headers.get("retry-after", "")
-        return float(asked) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", asked) else 1
+        """Read as the providers' SDKs do. One second, if it does not say."""
+        for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+            if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", asked := self.headers.get(name, "")):
+                return float(asked) / per_second
+        try:
+            return parsedate_to_datetime(asked).timestamp() - time.time()
+        except (ValueError, OverflowError):
+            return 1
 
     @property
     def window_share(self) -> float:
@@ -123,7 +130,7 @@ def from_payload(
         what = "account cannot pay" if is_unpaid else "credentials were refused"
         problem = f"The gateway's {what} at the upstream {upstream!r} (HTTP {stated or 200})."
         code = "upstream_account_unpaid" if is_unpaid else "upstream_auth_failed"
-        error = ProviderError(502, problem, code, headers=_FINAL)
+        error = ProviderError(502, problem, code, headers=FINAL)
     else:
         if fault == "too_long":
             stated, code, kind = 400, "context_length_exceeded", "invalid_request_error"

@@ -1,5 +1,8 @@
 """Anthropic's messages, to and from the neutral form."""
 
+from base64 import b64decode
+from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 from gateway.core.jsontext import Json, as_object, encode, objects_in
@@ -48,13 +51,14 @@ def seal_in(block: Json) -> str:
 
 
 def to_neutral(message: Json) -> list[Message]:
-    role, parts = role_of(message), list[Part]()
-    for part in _parts(message.get("content")):
-        last = parts[-1] if parts else None
-        if role == "assistant" and isinstance(last, Text) and isinstance(part, Text):
-            parts[-1] = Text(last.text + part.text)  # citations split one text into blocks
-        else:
-            parts.append(part)
+    role, given = role_of(message), _parts(message.get("content"))
+    if role != "assistant" or len(given) < 2:
+        return [Message(role, given)]
+    parts: list[Part] = []
+    for _, group in groupby(given, type):
+        run = list(group)
+        texts = [part.text for part in run if isinstance(part, Text)]
+        parts += [Text("".join(texts))] if len(texts) > 1 else run  # citations split one text
     return [Message(role, parts)]
 
 
@@ -134,4 +138,8 @@ def _source(url: str) -> Json:
         return {"type": "url", "url": url}
     head, _, data = url.rpartition(",")
     media_type = head.removeprefix("data:").partition(";")[0] or "application/pdf"
+    if media_type.startswith("text/"):  # Anthropic takes only a PDF or a picture in base64
+        with suppress(ValueError):
+            text = b64decode(data).decode(errors="replace")
+            return {"type": "text", "media_type": "text/plain", "data": text}
     return {"type": "base64", "media_type": media_type, "data": data}
