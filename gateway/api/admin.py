@@ -160,7 +160,7 @@ async def usage_of_all(
     """Every tenant's usage, deleted ones included: by tenant, day, model, user, key or tag."""
     span = span_of(request.services.today(), month, start, end)
     asked = Question(span, dimensions_in(group_by, ("tenant", *DIMENSIONS)), tag_filter(tag))
-    return report_response(await report_for_all(request.services, asked), output)
+    return await report_response(await report_for_all(request.services, asked), output)
 
 
 @get("/export")

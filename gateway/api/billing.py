@@ -8,7 +8,7 @@ from litestar.params import FromPath, FromQuery, JSONBody
 
 from gateway.api.http import GatewayRequest, JsonResponse
 from gateway.api.query import PageSize
-from gateway.api.usage import Format, csv_response
+from gateway.api.usage import Format, csv_response, rows_response
 from gateway.manage.credentials import (
     CredentialList,
     Credentials,
@@ -95,9 +95,9 @@ async def show_statement(
     day = span_of(request.services.today(), month, None, None).start
     statement = await statement_for(request.services, day, tenant)
     if output == "json":
-        return JsonResponse(statement)
+        return await rows_response(statement)
     name = "-".join(filter(None, ("statement", tenant, statement.month)))
-    return csv_response(name, by_line(statement) if rows == "line" else by_tenant(statement))
+    return csv_response(name, await (by_line if rows == "line" else by_tenant)(statement))
 
 
 HANDLERS = [

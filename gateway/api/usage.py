@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Annotated, Literal
 
+import msgspec
 from litestar import Response, get
 from litestar.params import FromPath, FromQuery, QueryParameter
 
@@ -14,6 +15,7 @@ from gateway.core.tags import checked_tags
 from gateway.manage.ledger import CallFilter, find_calls
 from gateway.manage.rows import Question
 from gateway.manage.spans import span_of
+from gateway.manage.statement import Statement
 from gateway.manage.usage import (
     Report,
     UserReport,
@@ -23,6 +25,7 @@ from gateway.manage.usage import (
     user_report,
 )
 from gateway.manage.views import Page
+from gateway.worker.encoding import encode_in_turns
 
 Format = Annotated[Literal["json", "csv"], QueryParameter(name="format")]
 GroupBy = Annotated[str, QueryParameter(description="One dimension, or two as in `day,model`.")]
@@ -52,7 +55,7 @@ async def show_usage(
     only = tag_filter(tag) | ({"user": only_user} if only_user else {})
     asked = Question(span, dimensions_in(group_by), only)
     report = await tenant_report(services, request.caller, asked, user, limit, only_refused=refused)
-    return report_response(report, output)
+    return await report_response(report, output)
 
 
 @get("/usage/calls", outlives_tenant=True)
@@ -93,12 +96,17 @@ def tag_filter(tag: str) -> dict[str, str]:
     return {"tag": checked[0]} if (checked := checked_tags([tag], "tag")) else {}
 
 
-def report_response(report: Report, output: str) -> JsonResponse:
+async def report_response(report: Report, output: str) -> JsonResponse:
     if output == "json":
-        return JsonResponse(report)
+        return await rows_response(report)
     by = report.group_by.replace(",", "-")
     name = "-".join(filter(None, ("usage", report.tenant, f"{report.start}-{report.end}-by-{by}")))
-    return csv_response(name, report_csv(report))
+    return csv_response(name, await report_csv(report))
+
+
+async def rows_response(report: Report | Statement) -> JsonResponse:
+    fields = msgspec.to_builtins(msgspec.structs.replace(report, data=[]))
+    return JsonResponse(await encode_in_turns(fields | {"data": report.data}))
 
 
 def csv_response(name: str, sheet: bytes) -> JsonResponse:

@@ -1,13 +1,14 @@
-"""Reads many things a few at a time, so that Redis serves turns in between."""
+"""Many things a few at a time, so that Redis and this worker serve turns in between."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_AT_ONCE = 32
+_AT_ONCE = 8
+_BETWEEN_PAUSES = 100
 
 
 async def each(read: Callable[[T], Awaitable[R]], things: Sequence[T]) -> list[R]:
@@ -15,3 +16,11 @@ async def each(read: Callable[[T], Awaitable[R]], things: Sequence[T]) -> list[R
     for start in range(0, len(things), _AT_ONCE):
         found += await asyncio.gather(*map(read, things[start : start + _AT_ONCE]))
     return found
+
+
+async def paced(rows: Iterable[T]) -> AsyncIterator[T]:
+    """For work on any number of rows. Not in a thread, since turns wait for those few too."""
+    for number, row in enumerate(rows, 1):
+        yield row
+        if not number % _BETWEEN_PAUSES:
+            await asyncio.sleep(0)

@@ -4,15 +4,15 @@ Counters are kept by day for each model, end user, key and tag, and for each tag
 Keeping every other pair would slow every call.
 """
 
-import asyncio
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from gateway.billing.figures import FIELDS, summed
+from gateway.billing.figures import FIELDS
 from gateway.core.errors import GatewayError, invalid
 from gateway.core.periods import day_period, days_between, month_end
+from gateway.manage.batches import paced
 from gateway.manage.ledger import CallFilter, counts_in, day_of, stretches
 from gateway.manage.spans import Span, periods_of
 from gateway.worker.services import Services
@@ -59,41 +59,41 @@ async def rows_for(services: Services, tenant: str, asked: Question) -> tuple[Ro
     """With their totals, in which a call with several tags counts once."""
     if asked.table is None:
         return await _from_ledger(services, tenant, asked)
-    rows = await _from_counters(services, tenant, asked)
+    rows, totals = await _from_counters(services, tenant, asked)
     if "tag" in asked.dimensions and "tag" not in asked.only:
-        whole = await _from_counters(services, tenant, replace(asked, dimensions=()))
-        return rows, summed(whole.values())
-    return rows, summed(rows.values())
+        _, totals = await _from_counters(services, tenant, replace(asked, dimensions=()))
+    return rows, totals
 
 
-async def _from_counters(services: Services, tenant: str, asked: Question) -> Rows:
+async def _from_counters(
+    services: Services, tenant: str, asked: Question
+) -> tuple[Rows, Counter[str]]:
     rows: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    table, today = asked.table or (), services.today()
+    totals, table, today = Counter[str](), asked.table or (), services.today()
 
     async def read(period: str) -> Rows:
         return await _read(services, tenant, period, table, asked.only.get("user"), asked.quota)
 
-    def add(found: Rows, day: str) -> None:
-        for names, counts in found.items():
-            labels = dict(zip(table, names, strict=True), day=day)
-            if asked.only.items() <= labels.items():
-                rows[tuple(labels[name] for name in asked.dimensions)].update(counts)
+    def add(names: tuple[str, ...], counts: Counter[str], day: str) -> None:
+        labels = dict(zip(table, names, strict=True), day=day)
+        if asked.only.items() <= labels.items() and any(counts[name] for name in FIELDS):
+            rows[tuple(labels[name] for name in asked.dimensions)].update(counts)
+            totals.update(counts)
 
     for period in periods_of(services, asked.span):
         kind, _, name = period.partition(":")
         found = await read(period)
-        if kind == "month" and "day" in asked.dimensions and any(found.values()):
+        if by_day := kind == "month" and "day" in asked.dimensions and any(found.values()):
             first = date.fromisoformat(f"{name}-01")
-            days = list(days_between(first, min(today, month_end(first))))
-            each = await asyncio.gather(*(read(day_period(day)) for day in days))
-            for day, of_day in zip(days, each, strict=True):
-                add(of_day, day.isoformat())
-                for names, counts in of_day.items():
+            for day in days_between(first, min(today, month_end(first))):
+                async for names, counts in paced((await read(day_period(day))).items()):
+                    add(names, counts, day.isoformat())
                     found.setdefault(names, Counter()).subtract(counts)
-            # What is left is of the days whose own counters have expired.
-            found = {names: counts for names, counts in found.items() if _calls(counts) > 0}
-        add(found, name)
-    return {names: counts for names, counts in rows.items() if any(counts[n] for n in FIELDS)}
+        async for names, counts in paced(found.items()):
+            # By day, what is left of a month is of the days whose own counters have expired.
+            if not by_day or _calls(counts) > 0:
+                add(names, counts, name)
+    return rows, totals
 
 
 async def _read(
@@ -116,10 +116,10 @@ async def _read(
     if quota:  # before reading, since a breakdown can be of any size
         quota.take(await counters.breakdown_size(tenant, period, dimension))
     stored = await counters.breakdown(tenant, period, dimension)
-    rows = {tuple(name.split(",", len(table) - 1)): counts for name, counts in stored.items()}
+    rows = {tuple(name.split(",", len(table) - 1)): stored[name] async for name in paced(stored)}
     if table[0] == "tag":  # the tag "" is stored as all tagged calls, and read as all the others
         whole = await _read(services, tenant, period, table[1:], None, quota)
-        for rest, counts in whole.items():
+        async for rest, counts in paced(whole.items()):
             counts.subtract(rows.get(("", *rest), {}))
             rows["", *rest] = counts
     return rows
@@ -129,8 +129,8 @@ async def _from_ledger(
     services: Services, tenant: str, asked: Question
 ) -> tuple[Rows, Counter[str]]:
     """Refused unless the ledger still has every call that the counters know of."""
-    whole = await _from_counters(services, tenant, Question(asked.span, (), {}))
-    missing = _calls(summed(whole.values()))
+    _, whole = await _from_counters(services, tenant, Question(asked.span, (), {}))
+    missing = _calls(whole)
     if missing > MOST_FROM_LEDGER:
         raise _beyond_the_ledger(asked, f"these days have over {MOST_FROM_LEDGER:,} calls")
     rows: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)

@@ -5,15 +5,16 @@ import io
 from collections.abc import Iterable, Sequence
 
 from gateway.core.jsontext import Json
+from gateway.manage.batches import paced
 
 _TEXT_COLUMNS = ("tenant", "name", "model", "user", "key", "key_name", "tag")
 
 
-def as_csv(columns: Sequence[str], rows: Iterable[Json]) -> bytes:
+async def as_csv(columns: Sequence[str], rows: Iterable[Json]) -> bytes:
     out = io.StringIO()
     writer = csv.writer(out)
     writer.writerow(columns)
-    for row in rows:
+    async for row in paced(rows):
         writer.writerow(
             _as_text(row.get(name) or "") if name in _TEXT_COLUMNS else row.get(name)
             for name in columns

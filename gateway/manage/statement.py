@@ -15,7 +15,7 @@ from gateway.core.errors import not_found
 from gateway.core.jsontext import Json
 from gateway.core.money import to_usd
 from gateway.core.periods import month_period
-from gateway.manage.batches import each
+from gateway.manage.batches import each, paced
 from gateway.manage.sheets import as_csv
 from gateway.worker.services import Services
 
@@ -48,17 +48,19 @@ async def statement_for(services: Services, day: date, only: str) -> Statement:
     return Statement(month=day.isoformat()[:7], timezone=zone, totals=totals, data=data)
 
 
-def by_line(statement: Statement) -> bytes:
+async def by_line(statement: Statement) -> bytes:
     """Each column sums to its total: a tenant's credit is on one row, and its models on others."""
     rows: list[Json] = []
-    for part in statement.data:
+    async for part in paced(statement.data):
         head = {"tenant": part["tenant"], "name": part["name"], "month": statement.month}
         rows += [head | {"line": "model"} | line for line in part["lines"]]
         rows.append(head | {"line": "credit"} | {name: part[name] for name in _CREDIT_COLUMNS})
-    return as_csv(["tenant", "name", "month", "line", "model", *_FIGURES, *_CREDIT_COLUMNS], rows)
+    return await as_csv(
+        ["tenant", "name", "month", "line", "model", *_FIGURES, *_CREDIT_COLUMNS], rows
+    )
 
 
-def by_tenant(statement: Statement) -> bytes:
+async def by_tenant(statement: Statement) -> bytes:
     """One row each, as in the usage report, and then its credit and its charge for each model."""
     charges = [
         {
@@ -66,11 +68,11 @@ def by_tenant(statement: Statement) -> bytes:
             for line in part["lines"]
             if line["charge_nano_usd"]  # a mistyped model, which only failed, gets no column
         }
-        for part in statement.data
+        async for part in paced(statement.data)
     ]
     models = dict.fromkeys(sorted({name for row in charges for name in row}), to_usd(0))
     rows = (p | p["totals"] | models | row for p, row in zip(statement.data, charges, strict=True))
-    return as_csv(["tenant", *_FIGURES, *_CREDIT_COLUMNS, *models], rows)
+    return await as_csv(["tenant", *_FIGURES, *_CREDIT_COLUMNS, *models], rows)
 
 
 async def _of_tenant(services: Services, tenant: str, month: str) -> tuple[Json, Counter[str]]:
@@ -82,7 +84,10 @@ async def _of_tenant(services: Services, tenant: str, month: str) -> tuple[Json,
         has_balance = has_balance or period <= month
         opening += (nano if kind == "paid" else -nano) if period < month else 0
     paid, drawn = credit.get(f"paid:{month}", 0), credit.get(f"drawn:{month}", 0)
-    lines = [{"model": name or None} | figures(models[name], None) for name in sorted(models)]
+    lines = [
+        {"model": name or None} | figures(models[name], None)
+        async for name in paced(sorted(models))
+    ]
     part: Json = {"tenant": tenant, "name": settings.name if settings else "", "lines": lines}
     part |= {"totals": figures(total, None)} | dict.fromkeys(_CREDIT_COLUMNS)
     part |= amount("charges", charge_in(total)) | amount("invoiced", charge_in(total) - drawn)

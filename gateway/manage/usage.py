@@ -7,12 +7,13 @@ of one tenant by one dimension, has none: no narrower report could give its rows
 from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import date
+from heapq import heappop, heappush
 from itertools import compress
 from typing import Literal
 
 import msgspec
 
-from gateway.billing.figures import FIELDS, charge_in, figures, money_fields, summed
+from gateway.billing.figures import FIELDS, charge_in, figures, money_fields
 from gateway.billing.limits import limits_of
 from gateway.core.errors import invalid
 from gateway.core.jsontext import Json
@@ -20,7 +21,7 @@ from gateway.core.money import to_usd
 from gateway.core.periods import month_period
 from gateway.core.settings import Limits
 from gateway.core.tenants import Caller, Key
-from gateway.manage.batches import each
+from gateway.manage.batches import each, paced
 from gateway.manage.rows import NOT_IN_LEDGER, Question, Quota, Rows, rows_for
 from gateway.manage.sheets import as_csv
 from gateway.manage.standing import first_block, standing_of
@@ -29,6 +30,8 @@ from gateway.worker.services import Services
 DIMENSIONS = ("day", "model", "user", "key", "tag")
 
 _MARKS_AT_ONCE = 500
+
+_Rank = tuple[int, tuple[str, ...], int, tuple[str, ...]]  # ends in the names of its row
 
 
 class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -90,10 +93,12 @@ async def tenant_report(
     rows, totals = await rows_for(services, tenant, asked)
     blocked = await _blocked_rows(services, caller, asked.dimensions, rows)
     if only_refused:
-        rows = {n: row for n, row in rows.items() if row["refused_requests"] or blocked.get(n)}
-    report = _report(services, asked, rows, totals, caller, most, refused_first=only_refused)
+        rows = {
+            n: rows[n] async for n in paced(rows) if rows[n]["refused_requests"] or blocked.get(n)
+        }
+    report = await _report(services, asked, rows, totals, caller, most, refused_first=only_refused)
     if asked.dimensions in (("user",), ("key",)):
-        for row in report.data:
+        async for row in paced(report.data):
             row["blocked"] = blocked.get((row[report.group_by],))
     await _name_keys(services, tenant, report.data)
     whom = [None, caller.key, *([user] if user else [])]
@@ -119,14 +124,18 @@ async def report_for_all(services: Services, asked: Question) -> Report:
         raise invalid("tag", "can filter by end user or key in one tenant's report only")
     if inner.dimensions:
         inner = replace(inner, quota=Quota("for one tenant at /admin/tenants/{id}/usage"))
-    tenants = await services.store.counters.tenants()
-    found = await each(lambda tenant: rows_for(services, tenant, inner), tenants)
     rows: defaultdict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    for tenant, (of_tenant, _) in zip(tenants, found, strict=True):
-        for names, counts in of_tenant.items():
+    totals = Counter[str]()
+
+    async def add_tenant(tenant: str) -> None:
+        its_rows, its_totals = await rows_for(services, tenant, inner)
+        totals.update(its_totals)
+        async for names, counts in paced(its_rows.items()):
             labels = dict(zip(inner.dimensions, names, strict=True), tenant=tenant)
             rows[tuple(labels[name] for name in asked.dimensions)].update(counts)
-    report = _report(services, asked, rows, summed(totals for _, totals in found), None, None)
+
+    await each(add_tenant, await services.store.counters.tenants())
+    report = await _report(services, asked, rows, totals, None, None)
 
     async def add_block(row: Json) -> None:
         settings = await services.directory.settings_of(row["tenant"])
@@ -136,7 +145,7 @@ async def report_for_all(services: Services, asked: Question) -> Report:
         await each(add_block, report.data)
     if "key" in asked.dimensions:
         of_tenants = defaultdict[str, list[Json]](list)
-        for row in report.data:
+        async for row in paced(report.data):
             of_tenants[row["tenant"]].append(row)
         await each(lambda pair: _name_keys(services, *pair), list(of_tenants.items()))
     return report
@@ -159,20 +168,20 @@ async def user_report(services: Services, caller: Caller, user: str) -> UserRepo
     )
 
 
-def report_csv(report: Report) -> bytes:
+async def report_csv(report: Report) -> bytes:
     columns = [*_labels(report.group_by), *report.totals]
     if report.tenant:  # last, so that the released columns keep their places
-        return as_csv(
+        return await as_csv(
             [*columns, "tenant"], (row | {"tenant": report.tenant} for row in report.data)
         )
-    return as_csv(columns, report.data)
+    return await as_csv(columns, report.data)
 
 
 def _labels(group_by: str) -> list[str]:
     return group_by.replace("key", "key,key_name").split(",")
 
 
-def _report(
+async def _report(
     services: Services,
     asked: Question,
     rows: Rows,
@@ -182,12 +191,12 @@ def _report(
     *,
     refused_first: bool = False,
 ) -> Report:
-    def rank(names: tuple[str, ...]) -> tuple[object, ...]:
+    def rank(names: tuple[str, ...]) -> _Rank:
         """By tenant and by day in their own order, and within those the costliest first."""
         counts, pairs = rows[names], zip(asked.dimensions, names, strict=True)
         shows_money = viewer is None or viewer.settings.show_cost
         size = charge_in(counts) if shows_money else counts["prompt_tokens"]
-        ordered = [name for dimension, name in pairs if dimension in ("tenant", "day")]
+        ordered = tuple(name for dimension, name in pairs if dimension in ("tenant", "day"))
         return -counts["refused_requests"] * refused_first, ordered, -size, names
 
     def shown(counts: Counter[str]) -> Json:
@@ -196,13 +205,14 @@ def _report(
             return {name: n for name, n in row.items() if not name.startswith(NOT_IN_LEDGER)}
         return row
 
-    labels = dict.fromkeys(_labels(",".join(asked.dimensions)))
-    data = [
-        labels
-        | {d: name or None for d, name in zip(asked.dimensions, names, strict=True)}
-        | shown(rows[names])
-        for names in sorted(rows, key=rank)[:most]
-    ]
+    ranks: list[_Rank] = []  # a heap, since a sort cannot pause
+    async for names in paced(rows):
+        heappush(ranks, rank(names))
+    labels, data = dict.fromkeys(_labels(",".join(asked.dimensions))), []
+    async for _ in paced(range(len(rows))[:most]):
+        names = heappop(ranks)[-1]
+        named = {d: name or None for d, name in zip(asked.dimensions, names, strict=True)}
+        data.append(labels | named | shown(rows[names]))
     return Report(
         object="usage",
         timezone=services.config.billing_timezone,
@@ -238,7 +248,7 @@ async def _name_keys(services: Services, tenant: str, rows: list[Json]) -> None:
         former = (await services.store.registry.former_keys(tenant)).values()
         keys = (*former, *(await services.directory.keys_of(tenant)).values())
         names = {key.id: key.name for key in keys}
-        for row in rows:
+        async for row in paced(rows):
             row["key_name"] = names.get(row["key"])
 
 

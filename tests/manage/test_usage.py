@@ -1,5 +1,6 @@
 """Usage reports, retention, the dashboard's Redis user, and metrics."""
 
+import asyncio
 import csv
 import io
 from datetime import UTC, datetime
@@ -9,8 +10,13 @@ import pytest
 import redis
 from prometheus_client.parser import text_string_to_metric_families
 
+from gateway.config import load_config
+from gateway.manage import sheets, usage
+from gateway.manage.rows import Question
+from gateway.manage.spans import span_of
 from gateway.store.keys import NAMES
 from gateway.store.private_redis import DASHBOARD_ACL
+from gateway.worker.services import Services
 from tests.support.provider import Plan
 from tests.support.servers import eventually
 from tests.support.tenant import Tenant
@@ -147,3 +153,45 @@ def test_metrics(tenant, provider):
     assert timed == {
         f"gateway_{name}_seconds_count" for name in ("overhead", "upstream", "time_to_first_token")
     }
+
+
+def test_a_long_report_lets_other_requests_in(tenant, tmp_path, monkeypatch):
+    month, costs = "2020-02", {f"u{n}": n * 7919 % 3001 for n in range(1, 3001)}
+    counters = {f"cost_nano_usd:{user}": cost for user, cost in costs.items()}
+    tenant.redis.hset(f"gw:usage:{{{tenant.id}}}:month:{month}:by:user", mapping=counters)
+    costliest = sorted(costs, key=costs.get, reverse=True)
+    steps = []
+
+    def noted(step):
+        return lambda *arguments: steps.append(step) or step(*arguments)
+
+    for module, name in ((usage, "charge_in"), (usage, "figures"), (sheets, "_as_text")):
+        monkeypatch.setattr(module, name, noted(getattr(module, name)))
+
+    async def sheet():
+        services = Services(load_config(tenant.gateway.folder / "config.yaml"))
+        asked = Question(span_of(services.today(), month, None, None), ("user",), {})
+        try:
+            caller = await services.directory.acting_for(tenant.id)
+            return await usage.report_csv(
+                await usage.tenant_report(services, caller, asked, "", None)
+            )
+        finally:
+            await services.store.link.close()
+
+    async def watch():
+        task, most = asyncio.create_task(sheet()), 0
+        while not task.done():
+            await asyncio.sleep(0)
+            most = max(most, len(steps))
+            steps.clear()
+        return task.result(), most
+
+    monkeypatch.setenv("GATEWAY_DATA_DIR", str(tmp_path))
+    raw, most_between_pauses = asyncio.run(watch())
+    assert 0 < most_between_pauses <= 300
+    assert [
+        row["user"] for row in csv.DictReader(io.StringIO(raw.decode("utf-8-sig")))
+    ] == costliest
+    report = tenant.get("usage", month=month, group_by="user", limit=3)
+    assert ([row["user"] for row in report["data"]], report["row_count"]) == (costliest[:3], 3000)
