@@ -19,7 +19,6 @@ from gateway.core.jsontext import Json, parse_exactly
 from gateway.core.settings import KeySettings, TenantId, TenantSettings
 from gateway.manage.batches import each
 from gateway.manage.exported import Line, memories_in
-from gateway.manage.listing import export_since
 from gateway.manage.memories import import_memories, with_memories
 from gateway.manage.rows import Question
 from gateway.manage.spans import span_of
@@ -168,14 +167,9 @@ async def export_conversations(
     request: GatewayRequest, user: FromQuery[str] = "", since: Since = None
 ) -> Stream:
     """The tenant's conversations, or one end user's, as JSON Lines. `since` is a Unix time."""
-    services, tenant = request.services, request.caller.tenant
-    user = user_filter(request, user)
-    if since is None:
-        total = await services.store.conversations.count(tenant, user)
-        lines = export(services, tenant, user)
-    else:
-        total, lines = await export_since(services.store, tenant, user, round(since * 10**6))
-    lines = with_memories(lines, services.store, tenant, user, since)
+    store, tenant, user = request.services.store, request.caller.tenant, user_filter(request, user)
+    total, lines = await export(store, tenant, user, since)
+    lines = with_memories(lines, store, tenant, user, since)
     return Stream(lines, media_type="application/jsonl", headers={"x-total-count": str(total)})
 
 

@@ -2,9 +2,11 @@
 
 import re
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import IO
 
 import click
 
@@ -34,7 +36,8 @@ def _as_unix_time(_: click.Context, __: click.Parameter, given: str | None) -> f
 @click.option(
     "--output",
     "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    default="-",
     help="[default: standard output]",
 )
 @click.option(
@@ -45,9 +48,7 @@ def _as_unix_time(_: click.Context, __: click.Parameter, given: str | None) -> f
     "A time with no zone is in UTC.",
 )
 @with_admin
-def export(
-    admin: Admin, tenant: str, user: str | None, since: float | None, output: Path | None
-) -> None:
+def export(admin: Admin, tenant: str, user: str | None, since: float | None, output: Path) -> None:
     """Write a tenant's conversations as JSON Lines."""
     if user == "":
         raise click.BadParameter(
@@ -56,29 +57,32 @@ def export(
     response = admin.send(
         "GET", "tenants", tenant, "export", params={"user": user, "since": since}, stream=True
     )
-    lines = memories = 0
+    total, lines, memories, tail = int(response.headers["x-total-count"]), 0, 0, b"\n"
     try:
-        with ExitStack() as stack:
-            advance = stack.enter_context(
-                progress("Exported", int(response.headers["x-total-count"]))
-            )
-            # Into a draft first, so that a broken export never replaces a good file.
-            folder = output and stack.enter_context(tempfile.TemporaryDirectory(dir=output.parent))
-            draft = Path(folder, "export") if folder else None
-            with click.open_file(draft or "-", "wb") as file:
-                tail = b"\n"
-                for chunk in response.iter_bytes():
-                    file.write(chunk)
-                    advance(ended := chunk.count(b"\n"))
-                    lines, memories = lines + ended, memories + (tail + chunk).count(_MEMORIES)
-                    tail = (tail + chunk)[1 - len(_MEMORIES) :]
-            if draft and output:
-                draft.chmod(0o600)
-                draft.replace(output)
+        with progress("Exported", total) as advance, _opened(output) as file:
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+                advance(ended := chunk.count(b"\n"))
+                lines, memories = lines + ended, memories + (tail + chunk).count(_MEMORIES)
+                tail = (tail + chunk)[1 - len(_MEMORIES) :]
     except OSError as error:
-        raise click.ClickException(
-            f"Cannot write {output or 'the export'}: {error.strerror}"
-        ) from None
+        name = "the export" if output == Path("-") else output
+        raise click.ClickException(f"Cannot write {name}: {error.strerror}") from None
     click.echo(f"Exported {lines - memories:,} conversations.", err=True)
     if memories:
         click.echo(f"Exported the memories of {memories:,} end users.", err=True)
+
+
+@contextmanager
+def _opened(output: Path) -> Iterator[IO[bytes]]:
+    """A file gets a draft first, so that a broken export never replaces a good one."""
+    if output == Path("-") or (output.exists() and not output.is_file()):  # a pipe or a device
+        with click.open_file(output, "wb") as stream:
+            yield stream
+        return
+    target = output.resolve()  # a link stays one
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        with open(draft := Path(folder, "export"), "wb") as file:
+            yield file
+        draft.chmod(0o600)
+        draft.replace(target)

@@ -1,7 +1,6 @@
 """Lists a tenant's conversations: by age, last activity or cost, or by a phrase that was said."""
 
 import asyncio
-from collections.abc import AsyncIterator
 
 import msgspec
 
@@ -10,7 +9,6 @@ from gateway.core.conversation import Conversation
 from gateway.core.errors import invalid
 from gateway.core.tenants import Caller
 from gateway.formats.records import readable
-from gateway.manage.transfer import export_line
 from gateway.manage.views import ConversationView, Page, conversation_view, page_of
 from gateway.store.activity import Wanted
 from gateway.store.store import Store
@@ -106,21 +104,3 @@ async def _snippet(text: str, phrase: str) -> tuple[str, tuple[int, int]] | None
     if len(text) > _LONG_TEXT:
         return await asyncio.to_thread(snippet_of, text, phrase)
     return snippet_of(text, phrase)
-
-
-async def export_since(
-    store: Store, tenant: str, user: str, since_us: int
-) -> tuple[int, AsyncIterator[bytes]]:
-    """How many conversations have changed since then, and their lines."""
-
-    async def handles() -> AsyncIterator[list[str]]:
-        async for page in store.activity.pages(tenant, Wanted(user, None, "updated")):
-            yield [each.handle for each in page if each.rank >= since_us]
-
-    async def lines() -> AsyncIterator[bytes]:
-        async for page in handles():
-            for known in (await store.conversations.of_handles(tenant, page)).values():
-                for chunk in await export_line(store, tenant, known):
-                    yield chunk
-
-    return sum([len(page) async for page in handles()]), lines()

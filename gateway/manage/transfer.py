@@ -16,6 +16,7 @@ from gateway.formats.records import outlives_cut, record_of, title_of
 from gateway.history.lasting import MOST_LASTING
 from gateway.history.writes import recall_jobs
 from gateway.manage.exported import Line
+from gateway.store.activity import Wanted
 from gateway.store.pages import DAMAGED, ConversationChanged, Part
 from gateway.store.staging import Staging
 from gateway.store.store import Store
@@ -37,20 +38,46 @@ _SAME_MESSAGE_FIELDS = (
 )  # fmt: skip
 
 _RECORD_FIELDS = 11
+_PAGE = 100
 
 _encode = msgspec.json.encode
 
 
-async def export(services: Services, tenant: str, user: str) -> AsyncIterator[bytes]:
-    async for listed in services.store.conversations.each(tenant, user):
-        for chunk in await export_line(services.store, tenant, listed):
-            yield chunk
+async def export(
+    store: Store, tenant: str, user: str, since_s: float | None
+) -> tuple[int, AsyncIterator[bytes]]:
+    """How many conversations there are, or have changed since then, and their lines."""
+    if since_s is None:
+        total = await store.conversations.count(tenant, user)
+        return total, _lines(store, tenant, user, store.activity.newest_first(tenant, user))
+    handles, since_us = list[str](), round(since_s * 10**6)
+    async for page in store.activity.pages(tenant, Wanted(user, None, "updated")):
+        handles += (each.handle for each in page if each.rank >= since_us)
+
+    async def changed() -> AsyncIterator[Conversation]:
+        for start in range(0, len(handles), _PAGE):
+            found = await store.conversations.of_handles(tenant, handles[start : start + _PAGE])
+            for known in found.values():
+                yield known
+
+    return len(handles), _lines(store, tenant, user, changed())
 
 
-async def export_line(store: Store, tenant: str, listed: Conversation) -> list[bytes]:
-    """In chunks, all of one state of the conversation. None if it has been deleted."""
+async def _lines(
+    store: Store, tenant: str, user: str, listed: AsyncIterator[Conversation]
+) -> AsyncIterator[bytes]:
+    done = set[str]()  # one that moves in the listings comes again, and no import takes it twice
+    async for known in listed:
+        if known.id not in done and (chunks := await _line(store, tenant, user, known)):
+            done.add(known.id)
+            for chunk in chunks:
+                yield chunk
+
+
+async def _line(store: Store, tenant: str, user: str, listed: Conversation) -> list[bytes]:
+    """In chunks, all of one state of the conversation. None if it is gone, or now another's."""
     conversation: Conversation | None = listed
-    while conversation:
+    while conversation and user in ("", conversation.user):
         try:
             return [chunk async for chunk in _chunks(store, tenant, conversation)]
         except ConversationChanged:

@@ -1,15 +1,15 @@
-"""Conversations in other orders than that of their age.
+"""Conversations in the orders of lists and exports.
 
-A tenant has a listing by last activity. Any other order is found by going through a listing.
+A tenant has listings by age and by last activity. Any other order is found by going through one.
 """
 
 from collections.abc import AsyncIterator
 from heapq import nlargest
 from typing import Literal, NamedTuple
 
-from gateway.core.conversation import Status, handle_of
+from gateway.core.conversation import Conversation, Status, handle_of
 from gateway.core.errors import invalid
-from gateway.store.codec import user_handle
+from gateway.store.codec import decode_conversation, user_handle
 from gateway.store.link import Link
 
 Sort = Literal["created", "updated", "cost"]
@@ -62,6 +62,18 @@ class Activity:
                     pass  # once, for conversations of format 1
             found += _listed(flat)
         return nlargest(most, found)
+
+    async def newest_first(self, tenant: str, user: str) -> AsyncIterator[Conversation]:
+        """It goes on from a place, not an id, which may have expired or begun anew since."""
+        owner, reached = user_handle(user) or "all", b""
+        while True:
+            reached, page = await self._link.run(
+                "list", tenant, owner, "", reached, 100, *_STATUSES
+            )
+            for known in filter(None, map(decode_conversation, page)):
+                yield known
+            if not reached:
+                return
 
     async def pages(self, tenant: str, wanted: Wanted) -> AsyncIterator[list[Listed]]:
         """All of them, in no useful order."""

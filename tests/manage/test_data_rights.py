@@ -1,11 +1,13 @@
 """Export, import and erasure."""
 
 import json
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gateway.core.conversation import handle_of
 from tests.support import sample_data
 from tests.support.provider import Plan
 from tests.support.servers import eventually
@@ -26,6 +28,41 @@ def test_an_export_reads_back_whole(new_tenant, gateway, provider, tmp_path):
     target.settle()
     sample_data.check(target, provider, response_id)
     assert json.loads(gateway.cli("export", source.id, "--user", "ann").stdout)["id"] == "long"
+
+
+@pytest.mark.parametrize("since", [{}, {"since": 0}])
+@pytest.mark.parametrize("change", ["expire", "begin anew", "archive", "rebind"])
+def test_an_export_has_each_conversation_once_while_they_change(tenant, gateway, change, since):
+    for number in range(105):  # the first page, from 104 to 5, is more than the sockets hold
+        line = {"id": str(number), "user": "ann"}
+        line["messages"] = [{"message": U("x" * 100_000), "tokens": 5}] * 3
+        gateway.admin.post(f"{tenant.admin_path}/import", json=line).raise_for_status()
+    path, query = f"{tenant.admin_path}/export", since | {"user": "ann"}
+    with gateway.admin.stream("GET", path, params=query) as reply:
+        lines = map(json.loads, reply.iter_lines())
+        found = [next(lines)]
+        if change == "expire":
+            tenant.redis.delete(*tenant.redis.keys(f"*{tenant.id}}}:c:{handle_of('5')}*"))
+        elif change == "archive":
+            tenant.http.post("/v1/conversations/104", json={"status": "archived"})
+        else:
+            tenant.http.delete("/v1/conversations/5")
+            tenant.chat("U", id="5", user="bob" if change == "rebind" else "ann")
+        found += lines
+    assert {line["user"] for line in found} == {"ann"}
+    ids = [int(line["id"]) for line in found]
+    assert len(set(ids)) == len(ids)
+    assert set(ids) | {5} == set(range(105))
+
+
+def test_an_export_goes_through_a_pipe_or_a_link(tenant, gateway, tmp_path):
+    tenant.chat("U")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    (link := tmp_path / "link").symlink_to(file := tmp_path / "file")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), encoding="utf-8") as piped:
+        printed = [gateway.cli("export", tenant.id, "-o", to).stdout for to in ("-", pipe, link)]
+        assert piped.read() == file.read_text() == printed[0]
+    assert json.loads(printed[0])["id"] == "c"
 
 
 def test_a_taken_id_is_skipped_unless_replaced(tenant, gateway):
