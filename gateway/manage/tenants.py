@@ -86,7 +86,9 @@ class Tenants:
         while True:
             before = await self._settings(tenant)
             _check_version(before, TenantSettings, version, f"Tenant {tenant!r}")
-            after = self._checked(_patched(msgspec.to_builtins(before), patch))
+            fields = _patched(msgspec.to_builtins(before), patch)
+            # Its history may no longer fit the config file, and it must still be suspendable.
+            after = self._checked(fields) if "history" in patch else convert(fields, TenantSettings)
             if await self._registry.change_tenant(tenant, before, after):
                 self._directory.forget()
                 return self._view(tenant, after)
@@ -129,12 +131,16 @@ class Tenants:
         return msgspec.structs.replace(self._key_view(secret_hash, key), key=secret)
 
     async def change_key(self, tenant: str, id_: str, patch: Json) -> KeyView:
-        secret_hash, before = await self._issued_key(tenant, id_)
-        _check_version(before, Key, patch.pop("version", None), f"Key {id_!r}")
-        after = convert(_patched(msgspec.to_builtins(before), patch), Key)
-        check_key(after, await self._settings(tenant), self._config.history)
-        if not await self._registry.change_key(secret_hash, after):
-            raise not_found("key", id_)
+        version = patch.pop("version", None)
+        while True:
+            secret_hash, before = await self._issued_key(tenant, id_)
+            _check_version(before, Key, version, f"Key {id_!r}")
+            after = convert(_patched(msgspec.to_builtins(before), patch), Key)
+            # Only what changes, since the tenant's own limits may have been lowered.
+            changed = KeySettings(**{name: getattr(after, name) for name in patch})
+            check_key(changed, await self._settings(tenant), self._config.history)
+            if await self._registry.change_key(secret_hash, before, after):
+                break
         self._directory.forget()
         return self._key_view(secret_hash, after, (await self._registry.last_used(tenant)).get(id_))
 

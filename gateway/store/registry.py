@@ -60,13 +60,7 @@ class Registry:
     async def change_tenant(
         self, tenant: str, before: TenantSettings, after: TenantSettings
     ) -> bool:
-        """False if someone else has changed it since `before` was read."""
-        raw = await self._link.command("HGET", keys.TENANTS, tenant)
-        if not raw or msgspec.json.decode(raw, type=TenantSettings) != before:
-            return False
-        return await self._write(
-            keys.TENANTS, tenant, raw, [("HSET", keys.TENANTS, tenant, _text(after))]
-        )
+        return await self._change(keys.TENANTS, tenant, before, after)
 
     async def delete_tenant(self, tenant: str) -> None:
         hashes = (await self.key_hashes(tenant)).values()
@@ -88,10 +82,8 @@ class Registry:
     async def add_key(self, secret_hash: str, key: Key) -> None:
         await self._write(keys.KEYS, secret_hash, "", _key_additions(secret_hash, key))
 
-    async def change_key(self, secret_hash: str, key: Key) -> bool:
-        """False if it was revoked meanwhile."""
-        writes: list[Write] = [("HSET", keys.KEYS, secret_hash, _text(key))]
-        return await self._write(keys.KEYS_OF_TENANT + key.tenant, key.id, secret_hash, writes)
+    async def change_key(self, secret_hash: str, before: Key, after: Key) -> bool:
+        return await self._change(keys.KEYS, secret_hash, before, after)
 
     async def fence_key(self, tenant: str, key_id: str) -> None:
         """Makes admission refuse a key that workers still have in their caches.
@@ -161,6 +153,15 @@ class Registry:
             keys.CREDENTIALS + tenant,
         )
         return [lists, *(("HDEL", keys.KEYS, secret_hash) for secret_hash in hashes)]
+
+    async def _change(
+        self, name: str, field: str, before: msgspec.Struct, after: msgspec.Struct
+    ) -> bool:
+        """False if someone else has changed or removed it since `before` was read."""
+        raw = await self._link.command("HGET", name, field)
+        if not raw or msgspec.json.decode(raw, type=type(before)) != before:
+            return False
+        return await self._write(name, field, raw, [("HSET", name, field, _text(after))])
 
     async def _write(
         self, name: str, field: str, expected: str | bytes, writes: list[Write]

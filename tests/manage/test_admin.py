@@ -3,9 +3,11 @@
 import hashlib
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.cli.test_reload import rewrite
 from tests.support.servers import eventually
 from tests.support.tenant import Tenant, words
 
@@ -39,6 +41,39 @@ def test_changes_reach_another_process(new_gateway, own_redis):
         eventually(lambda expected=expected: status(other) == expected)
     tenant.gateway.admin.delete(f"{tenant.admin_path}/keys/{key['id']}").raise_for_status()
     eventually(lambda: status(other) == 401)
+
+
+def test_simultaneous_changes_to_a_key_lose_nothing(tenant):
+    changes = [{"name": "web"}, {"tags": ["a"]}, {"limits": {"requests_per_minute": 5}}]
+
+    def race(*with_fields):
+        key = tenant.new_key()
+        path, read = f"{tenant.admin_path}/keys", {name: key[name] for name in with_fields}
+        with ThreadPoolExecutor() as pool:
+            send = tenant.gateway.admin.patch
+            replies = list(pool.map(lambda c: send(f"{path}/{key['id']}", json=c | read), changes))
+        (after,) = [
+            k for k in tenant.gateway.admin.get(path).json()["data"] if k["id"] == key["id"]
+        ]
+        kept = sum(change.items() <= after.items() for change in changes)
+        return sorted(reply.status_code for reply in replies), kept
+
+    for _ in range(5):
+        assert race() == ([200, 200, 200], 3)
+        assert race("version") == ([200, 409, 409], 1)
+
+
+def test_settings_that_no_longer_fit_stop_no_other_change(new_gateway, own_redis):
+    gateway = new_gateway()
+    tenant = Tenant(gateway, own_redis.client, history={"summary_model": "summariser"})
+    key = tenant.new_key(limits={"usd_per_day": 8})
+    rewrite(gateway, lambda config: config["models"].pop("summariser"))
+    gateway.admin.post("/admin/reload").raise_for_status()
+    tenant.change(limits={"usd_per_day": 5})
+    path = f"{tenant.admin_path}/keys/{key['id']}"
+    assert gateway.admin.patch(path, json={"expires_at": 1}).json()["expires_at"] == 1
+    assert gateway.admin.patch(path, json={"limits": {"usd_per_day": 7}}).status_code == 400
+    assert gateway.admin.delete(tenant.admin_path).json()["deleted"]
 
 
 def test_the_config_file_owns_what_it_lists(new_gateway):
