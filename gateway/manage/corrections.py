@@ -23,7 +23,8 @@ async def correct_summary(services: Services, tenant: str, known: Conversation, 
     """Later turns are folded into `text`. Without any, the summary is written anew."""
     summary, covers, store = Summary(), 0, services.store
     if text := text.strip():
-        if not (covers := known.summarised):
+        # An imported summary may cover none of the messages.
+        if not (covers := known.summarised) and not known.summary.text:
             raise invalid("summary", "this conversation has no summary to correct yet")
         most = known.summary_order.max_tokens if known.summary_order else _MOST_SUMMARY_TOKENS
         summary = summary_of(text[: most * 64], services.tokenizer.count)

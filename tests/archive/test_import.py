@@ -125,6 +125,8 @@ def test_tables_become_conversations_that_go_on(application, gateway, tenant, pr
 
     assert "Imported 0 conversations.\nSkipped 2" in gateway.cli(*command).stdout
     assert len(tenant.messages("7")) == 6
+    tenant.http.post("/v1/conversations/7", json={"summary": "An exchange."}).raise_for_status()
+    assert tenant.conversation("7")["summary"] == "An exchange."
 
 
 def test_files_from_the_databases_own_tools_read_alike(application, server, tmp_path, clean):
