@@ -38,9 +38,7 @@ class Admin:
 
     def send(self, method: str, *path: str, stream: bool = False, **options: Any) -> httpx.Response:
         options["params"] = {n: v for n, v in options.get("params", {}).items() if v is not None}
-        request = self.http.build_request(
-            method, "/".join(quote(part, safe="") for part in path), **options
-        )
+        request = self.http.build_request(method, "/".join(map(in_path, path)), **options)
         response = self.http.send(request, stream=stream)
         if response.is_success:
             return response
@@ -51,6 +49,11 @@ class Admin:
             raise click.ClickException(
                 f"{request.url} answered HTTP {response.status_code}."
             ) from None
+
+
+def in_path(name: str) -> str:
+    """As it is, `..` would be a step back, and `keys revoke acme ..` would delete the tenant."""
+    return quote(name, safe="") if name.strip(".") else name.replace(".", "%2E")
 
 
 def with_admin(command: Callable[..., None]) -> Callable[..., None]:
@@ -65,6 +68,10 @@ def with_admin(command: Callable[..., None]) -> Callable[..., None]:
     def connected(
         config_path: Path | None, url: str | None, admin_key: str | None, **arguments: Any
     ) -> None:
+        # A script's unset variable would reach another route, or everyone's data.
+        for name in ("tenant", "user", "key_id", "upstream"):
+            if arguments.get(name) == "":
+                raise click.UsageError(f"The {name.replace('_', ' ')} that was given is empty.")
         if not url or not admin_key:
             config = load_config(
                 config_path, only=("server", "data_dir", *["admin_key"] * (not admin_key))
@@ -103,9 +110,9 @@ def _as_settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
     for pair in pairs:
         path, has_value, text = pair.partition("=")
         *sections, name = path.split(".")
-        section = settings
+        section: Any = settings
         for part in sections:
-            section = section.setdefault(part, {})
+            section = section.setdefault(part, {}) if isinstance(section, dict) else None
         if not has_value or not isinstance(section, dict):
             raise click.BadParameter(f"{pair!r} must look like limits.usd_per_day=20")
         if name in ("models", "tags", "conversation_headers") and text != "null":

@@ -50,10 +50,6 @@ def _as_unix_time(_: click.Context, __: click.Parameter, given: str | None) -> f
 @with_admin
 def export(admin: Admin, tenant: str, user: str | None, since: float | None, output: Path) -> None:
     """Write a tenant's conversations as JSON Lines."""
-    if user == "":
-        raise click.BadParameter(
-            "is empty; leave it out to export the whole tenant", param_hint="--user"
-        )
     response = admin.send(
         "GET", "tenants", tenant, "export", params={"user": user, "since": since}, stream=True
     )

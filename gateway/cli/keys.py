@@ -8,6 +8,8 @@ from gateway.cli.admin_client import Admin, settings_option, with_admin
 from gateway.cli.output import described, json_option, print_json, print_table
 from gateway.core.jsontext import Json
 
+_LAST_SECOND = 253_402_300_799  # of the year 9999, where dates end and expiries do not
+
 
 @click.group()
 def keys() -> None:
@@ -84,4 +86,4 @@ def revoke(admin: Admin, tenant: str, key_id: str) -> None:
 
 
 def _when(at: int | None) -> str:
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M}" if at else ""
+    return f"{datetime.fromtimestamp(min(at, _LAST_SECOND), UTC):%Y-%m-%d %H:%M}" if at else ""

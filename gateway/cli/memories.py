@@ -1,12 +1,12 @@
 """The commands of `gateway chat` that list and forget an end user's memories."""
 
 from datetime import UTC, datetime
-from urllib.parse import quote
 
 import click
 import httpx
 import openai
 
+from gateway.cli.admin_client import in_path
 from gateway.cli.output import printable
 from gateway.core.jsontext import Json
 
@@ -16,8 +16,7 @@ COMMANDS = ("/memories", "/forget")
 class Memories:
     def __init__(self, client: openai.OpenAI, user: str | None) -> None:
         self._client = client
-        # Dots too, or a user named ".." would be taken for a step in the path.
-        self._path = user and f"/users/{quote(user, safe='').replace('.', '%2E')}/memories"
+        self._path = user and f"/users/{in_path(user)}/memories"
         self._listed: dict[str, Json] = {}  # by number, as last shown
 
     def run(self, command: str, *names: str) -> None:
@@ -42,5 +41,5 @@ class Memories:
         if not ids or not all(id_.startswith("mem_") for id_ in ids):
             raise click.UsageError("/forget takes numbers that /memories has shown, or ids.")
         for name, id_ in zip(names, ids, strict=True):
-            self._client.delete(f"{path}/{quote(id_, safe='')}", cast_to=httpx.Response)
+            self._client.delete(f"{path}/{in_path(id_)}", cast_to=httpx.Response)
             click.echo(f"Forgot {printable(name)}.")

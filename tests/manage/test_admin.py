@@ -204,3 +204,25 @@ def test_the_command_line(gateway, provider):
     assert status(client) == 401
     run("tenants delete cli --yes")
     assert "No tenant 'cli'" in gateway.cli("tenants", "show", "cli").stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("keys", "revoke", "TENANT", ".."), "No key"),
+        (("credentials", "remove", "TENANT", ".."), "No credential '..'"),
+        (("keys", "revoke", "TENANT", ""), "key id that was given is empty"),
+        (("usage", ""), "tenant that was given is empty"),
+        (("usage", "TENANT", "--user", ""), "user that was given is empty"),
+        (("export", "TENANT", "--user", ""), "user that was given is empty"),
+        (("tenants", "change", "TENANT", "--set", "a=1", "--set", "a.b.c=1"), "must look like"),
+    ],
+)
+def test_an_odd_argument_reaches_nothing_else(tenant, gateway, arguments, message):
+    done = gateway.cli(*(tenant.id if each == "TENANT" else each for each in arguments))
+    assert (message in done.stderr, done.stdout, status(tenant.http)) == (True, "", 200)
+
+
+def test_a_key_that_outlasts_the_calendar_is_listed(tenant, gateway):
+    tenant.new_key(expires_at=10**12)
+    assert "9999-12-31" in gateway.cli("keys", "list", tenant.id).stdout
