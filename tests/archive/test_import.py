@@ -38,6 +38,7 @@ TABLES = {
         [30, 9, "user", "Not ours", 2, None, None, None, 2],
     ],
 }  # fmt: skip
+NO_MESSAGES = b"id,conversation_id,role,content\n"
 BEGAN = int(datetime(2024, 1, 13, 15, tzinfo=UTC).timestamp())
 
 
@@ -169,6 +170,7 @@ def test_files_from_the_databases_own_tools_read_alike(application, server, tmp_
         {"null": "\\N"},
         {"null": "NULL"},
         {"heading": str.upper},
+        {"heading": lambda name: name.replace("_", "")},
         {"heading": lambda name: name.replace("_", " ").title()},
         {"cost": lambda usd: f"{usd:.6E}"},
         {"cost": lambda usd: f"${usd}"},
@@ -237,6 +239,32 @@ def test_options_settle_what_a_file_leaves_open(tmp_path):
     )
     assert (only.title, only.status) == ("한글", "archived")
     assert only.created_us == datetime(2024, 2, 1, tzinfo=UTC).timestamp() * 10**6
+
+
+@pytest.mark.parametrize(
+    "spelled", ["Thu, 01/02/2024 10:00", "10:00 01/02/2024", "10:00 AM 1.2.24", "01/02/2024T10:00"]
+)
+def test_the_date_order_holds_wherever_the_date_stands(tmp_path, spelled):
+    files = (f'id,created_at\n1,"{spelled}"\n'.encode(), NO_MESSAGES)
+    with pytest.raises(BadInput, match="--date-order"):
+        read(tmp_path, *files)
+    (only,) = read(tmp_path, *files, date_order="dmy")
+    assert only.created_us == datetime(2024, 2, 1, 10, tzinfo=UTC).timestamp() * 10**6
+
+
+def test_ids_that_became_floats_stay_apart(tmp_path):
+    rows = b"id,tenant_id,user_id\n1,7.0,42.0\n2,7,007\n3,7,1.10\n4,7,1e5\n"
+    found = read(tmp_path, rows, NO_MESSAGES, tenant_id="7")
+    assert [each.user for each in found] == ["42", "007", "1.10", "1e5"]
+    with pytest.raises(BadInput, match=r"line 6: user_id .* rounded by a spreadsheet"):
+        read(tmp_path, rows + b"5,7,1.23457E+11\n", NO_MESSAGES)
+
+
+def test_what_is_left_out_or_merged_is_said(tmp_path, capsys):
+    read(tmp_path, b"id,tenant_id,Owner\x1b\n1,7,ann\n2,8,bob\n", NO_MESSAGES)
+    said = capsys.readouterr().err
+    assert "line 1: leaving out the conversations table's Owner\ufffd." in said
+    assert "tenant_id 7, 8 all go into this one tenant" in said
 
 
 def test_tool_rows_become_calls_with_results(tmp_path):

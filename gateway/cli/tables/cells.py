@@ -15,7 +15,10 @@ from gateway.core.money import NANO_PER_USD
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'’\s]\d{3})+")
-_NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d{1,2})\b\.?(.*)")
+_NUMERIC_DATE = re.compile(
+    r"(\D*(?:\d\d?:\d\d(?::\d\d)?\D+)?)"  # a weekday or the time may come first
+    r"(\d{1,2})([/.-]) ?(\d{1,2})\3 ?(\d{4}|\d{1,2})(?!\d)\.?(.*)"
+)
 _KOREAN_HALF_DAY = re.compile(r"(오전|오후)\s*([\d:.]+)")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
@@ -36,6 +39,13 @@ def whole_number(value: Any) -> int:
             return int(match[1] + match[2])
         raise ValueError("has been rounded by a spreadsheet; format that column as text")
     raise ValueError("is not a whole number")
+
+
+def id_text(value: Any) -> str:
+    """An id may be any text, but one that a program has respelled as a float is a number."""
+    spelled = text(value).strip()
+    is_float = re.fullmatch(r"[1-9]\d*\.0|\d([.,]\d+)?[Ee]\+\d+", spelled)
+    return str(whole_number(spelled)) if is_float else spelled
 
 
 def nano_usd(value: Any, decimal_mark: str) -> int:
@@ -94,16 +104,16 @@ class Times:
                 "could have the day, the month or the year first; "
                 "say which with --date-order dmy, mdy or ymd"
             )
-        parts = dict(zip(self._order, map(int, match.group(1, 3, 4)), strict=True))
+        parts = dict(zip(self._order, map(int, match.group(2, 4, 5)), strict=True))
         if parts["m"] > 12 or parts["d"] > 31:
             raise ValueError(f"is not a date in the order {self._order}")
         year = parts["y"] + 2000 * (parts["y"] < 100)
-        return f"{year}-{parts['m']:02}-{parts['d']:02} {match[5]}"
+        return f"{year}-{parts['m']:02}-{parts['d']:02} {match[1]} {match[6]}"
 
     def _evident_order(self) -> DateOrder | None:
         for value in self._all_dates():
             if match := _NUMERIC_DATE.fullmatch(text(value).strip()):
-                first, mark, second, last, _ = match.groups()
+                first, mark, second, last = match.group(2, 3, 4, 5)
                 if int(second) > 12:
                     return "mdy"
                 if len(last) == 4 and (int(first) > 12 or mark == "."):

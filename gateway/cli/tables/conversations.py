@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from gateway.cli.tables import cells
-from gateway.cli.tables.source import BadInput, Row, Table
+from gateway.cli.tables.source import BadInput, Row, Table, note
 from gateway.cli.tables.transcript import ROLES, MessageRow, transcript_of
 from gateway.core.conversation import Summary
 from gateway.core.exported import Exported
@@ -47,8 +47,10 @@ def conversations_of(
         sorter.executescript(_SORTER)
         joiner = _Joiner(sorter, reading, cells.Times(reading.zone, reading.date_order, all_dates))
         tenant_ids = {joiner.add_conversation(row) for row in conversations()}
+        known = ", ".join(sorted(filter(None, tenant_ids))[:10]) or "none"
+        if reading.tenant_id is None and len(tenant_ids - {""}) > 1:
+            note("--tenant-id", f"without it, tenant_id {known} all go into this one tenant")
         if reading.tenant_id is not None and reading.tenant_id not in tenant_ids:
-            known = ", ".join(sorted(filter(None, tenant_ids))[:10]) or "none"
             problem = f"no conversation has tenant_id {reading.tenant_id} (the table has: {known})"
             raise BadInput("--tenant-id", problem)
         for row in messages():
@@ -64,7 +66,7 @@ class _Joiner:
 
     def add_conversation(self, row: Row) -> str:
         """Returns its tenant_id. One that is left out is noted too, for its messages' sake."""
-        tenant_id, fields = _cell(row, "tenant_id", cells.text, "").strip(), None
+        tenant_id, fields = _cell(row, "tenant_id", cells.id_text, ""), None
         if self._reading.tenant_id in (None, tenant_id):
             status = _cell(row, "status", self._status, "active")
             fields = None if status == "skip" else self._conversation(row, status)
@@ -113,7 +115,7 @@ class _Joiner:
         return Exported(
             id=str(_cell(row, "id", cells.whole_number)),
             status=status,
-            user=_cell(row, "user_id", cells.text, "").strip(),
+            user=_cell(row, "user_id", cells.id_text, ""),
             title=_cell(row, "title", cells.text, ""),
             summary=Summary(summary, len(summary.encode()) // 3),  # few texts take more tokens
             metadata=_cell(row, "metadata", _metadata, {}),

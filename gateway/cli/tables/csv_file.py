@@ -12,16 +12,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Literal, NamedTuple
 
-import click
-
-from gateway.cli.tables.source import REQUIRED, BadInput, Row, Table, column_name, column_names
+from gateway.cli.tables.source import (
+    COLUMNS,
+    REQUIRED,
+    BadInput,
+    Row,
+    Table,
+    column_name,
+    column_names,
+    note,
+)
 from gateway.core.exported import MAX_LINE_MB
 
 Backslashes = Literal["escape", "literal"]
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 20
-_USUAL_COLUMNS = {*REQUIRED["messages"], "tenant_id", "user_id", "title", "status", "created_at"}
 _NULLS = ("", "\\N", "NULL")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _DOUBLED_QUOTE = re.compile(r'(?:^|[^,;\t|])""|""[^,;\t|\r\n]')
@@ -63,7 +69,7 @@ class _File:
         for number, line in self._lines(0):
             for delimiter in _DELIMITERS:
                 headings = line.rstrip("\r\n").split(delimiter)
-                if len(_USUAL_COLUMNS.intersection(map(column_name, headings))) > 1:
+                if len(set(COLUMNS).intersection(map(column_name, headings))) > 1:
                     names = column_names(headings, table, self._at(number))
                     is_spaced = all(heading.startswith(" ") for heading in headings[1:])
                     return _Layout(number, delimiter, names, is_spaced)
@@ -103,12 +109,8 @@ class _File:
         fits_escaped = self._fits(escaped)
         if fits_escaped == self._fits(layout):
             if first_escape and fits_escaped:
-                click.echo(
-                    f"{self._at(first_escape)}: reading backslashes as "
-                    f"{'escapes, as MySQL writes them' if has_nulls else 'text'}. "
-                    "--backslashes chooses.",
-                    err=True,
-                )
+                how = "escapes, as MySQL writes them" if has_nulls else "text"
+                note(self._at(first_escape), f"reading backslashes as {how}. --backslashes chooses")
             return bool(has_nulls)
         return fits_escaped
 

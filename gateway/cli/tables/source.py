@@ -6,12 +6,24 @@ from typing import Any, NamedTuple
 
 import click
 
+from gateway.cli.output import printable
+
 REQUIRED = {"conversations": ("id",), "messages": ("id", "conversation_id", "role", "content")}
+COLUMNS = (
+    *REQUIRED["messages"], "token_count", "tool_name", "tool_args", "cost_usd", "created_at",
+    "tenant_id", "user_id", "title", "summary", "total_tokens", "status", "metadata", "updated_at",
+)  # fmt: skip
+
+_BY_LETTERS = {name.replace("_", ""): name for name in COLUMNS}
 
 
 class BadInput(click.ClickException):
     def __init__(self, place: str, problem: str) -> None:
-        super().__init__(f"{place}: {problem.rstrip('.')}. Nothing was imported.")
+        super().__init__(printable(f"{place}: {problem.rstrip('.')}. Nothing was imported."))
+
+
+def note(place: str, choice: str) -> None:
+    click.echo(printable(f"{place}: {choice}."), err=True)
 
 
 class Row(NamedTuple):
@@ -24,17 +36,21 @@ Table = Callable[[], Iterator[Row]]  # each call reads it from the start
 
 
 def column_name(heading: str) -> str:
-    """`Conversation ID`, `conversationId` and `conversation_id` are one column."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID\b)", " ", heading)
-    return "_".join(re.findall(r"[^\W_]+", words.lower()))
+    """`User ID`, `userId`, `userid` and `user_id` are one column."""
+    letters = re.sub(r"[\W_]", "", heading.lower())
+    return _BY_LETTERS.get(letters, letters)
 
 
 def column_names(headings: Sequence[str], table: str, place: str) -> list[str]:
     names = [column_name(heading) for heading in headings]
     if missing := [name for name in REQUIRED[table] if name not in names]:
         raise BadInput(place, f"the {table} table has no column {', '.join(missing)}")
-    if twice := [name for name in names if name and names.count(name) > 1]:
+    if twice := [name for name in names if name in COLUMNS and names.count(name) > 1]:
         raise BadInput(place, f"the column {twice[0]} is there twice")
     if table == "conversations" and "conversation_id" in names and "role" in names:
         raise BadInput(place, "these are messages, where conversations were expected")
+    if unread := [
+        h.strip() for h, n in zip(headings, names, strict=True) if n and n not in COLUMNS
+    ]:
+        note(place, f"leaving out the {table} table's {', '.join(unread)}")
     return names
