@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -147,8 +148,9 @@ def _check(lines: Lines, checked: IO[bytes], memories: IO[bytes]) -> dict[str, i
                         "id", f"{exported.id!r} is also on {places[exported.id].lower()}."
                     )
             except GatewayError as error:
-                advice = ". Each line must hold one conversation" * place.startswith("Line ")
-                raise BadInput(place, error.message.rstrip(".") + advice) from None
+                problem = re.sub("^The body", "it", error.message).rstrip(".")
+                advice = ". Each line must hold one JSON object" * (error.code == "invalid_json")
+                raise BadInput(place, problem + advice) from None
             checked.write(line + b"\n")
             counts[exported.id] = len(exported.pinned) + len(exported.messages)
             advance(1)

@@ -76,7 +76,9 @@ def test_a_taken_id_is_skipped_unless_replaced(tenant, gateway):
 @pytest.mark.parametrize(
     ("second", "message"),
     [
-        (LINE[:20], "Line 2: The body is not valid JSON"),
+        (LINE[:20], "Line 2: it is not valid JSON"),
+        (f"[{LINE}]", "Each line must hold one JSON object"),
+        ('{"id": "b", "title": 1, "messages": []}', "Line 2: title: must be text. Nothing was"),
         (LINE, "Line 2: id: 'a' is also on line 1"),
         ('{"id": "b", "messages": [{"message": {"role": "x"}}]}', "Line 2: messages[0].role"),
         ('{"format": 2, "id": "b", "messages": []}', "Upgrade Turnkeep"),
