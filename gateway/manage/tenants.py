@@ -18,7 +18,7 @@ from gateway.core.money import to_usd
 from gateway.core.settings import KeySettings, TenantSettings
 from gateway.core.tenants import Key, check_key, hash_secret, key_id, overridden
 from gateway.core.validation import convert
-from gateway.manage.batches import each
+from gateway.manage.batches import each, paced
 from gateway.manage.standing import standing_of, tenant_standing
 from gateway.worker.services import Services
 
@@ -60,7 +60,7 @@ class Tenants:
             **await self._registry.tenants(),
             **self._config.tenants,
         }
-        return [self._view(tenant, known[tenant]) for tenant in sorted(known)]
+        return [self._view(tenant, known[tenant]) async for tenant in paced(sorted(known))]
 
     async def get(self, tenant: str) -> TenantView:
         return self._view(tenant, await self._settings(tenant))
