@@ -10,8 +10,9 @@ from gateway.archive.copying import packed_fields, save_fields
 from gateway.archive.database import Database
 from gateway.archive.inserting import insert_rows
 from gateway.archive.parts import field_at, of_part, part_rows
+from gateway.archive.rows import pairs
 from gateway.archive.schema import conversations, parts
-from gateway.archive.writer import lock_tenant, pairs
+from gateway.archive.writer import lock_tenant
 from gateway.store.link import Link
 
 _c = conversations.c

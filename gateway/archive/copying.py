@@ -14,6 +14,7 @@ from gateway.archive.rows import (
     MOST_TEXT,
     Row,
     conversation_row,
+    flattened,
     message_row,
     new_conversation_row,
 )
@@ -55,7 +56,7 @@ def packed_fields(fields: dict[bytes, bytes]) -> bytes:
 
 
 def decoded(fields: dict[bytes, bytes]) -> Conversation:
-    known = decode_conversation([part for pair in fields.items() for part in pair])
+    known = decode_conversation(flattened(fields))
     assert known
     return known
 

@@ -25,7 +25,6 @@ PERIOD = "credit"  # in the table of openings
 HASHES = ("balances", "credit")
 
 _PAGE = 500
-_PATIENCE_S = 300
 
 Field = tuple[str, str]  # a hash, and a field in it
 
@@ -44,7 +43,7 @@ class CreditRestorer:
         opened = select(openings).where(
             openings.c.tenant_id == self._tenant, openings.c.period == PERIOD
         )
-        for page in await self._rows(opened.order_by(openings.c.id)):
+        for page in await self._database.rows(opened.order_by(openings.c.id)):
             for name, value in msgspec.json.decode(page.counters).items():
                 if name == "tenant" or name.startswith(("user:", "paid:", "drawn:")):
                     self._sums[page.dimension, name] = value
@@ -98,7 +97,7 @@ class CreditRestorer:
 
     async def _next(self, table: Table, query: Select[Any], end: Entry) -> list[Any]:
         query = query.where(table.c.tenant_id == self._tenant, table.c.id > self._reached[table])
-        rows = await self._rows(query.order_by(table.c.id).limit(_PAGE))
+        rows = await self._database.rows(query.order_by(table.c.id).limit(_PAGE))
         if page := [row for row in rows if entry_of(row.entry_id) <= end]:
             self._reached[table] = page[-1].id
         return page
@@ -113,6 +112,3 @@ class CreditRestorer:
             ends = (int(start == 0), int(start + _PAGE >= len(entries)))
             page = msgspec.json.encode(entries[start : start + _PAGE])
             await self._link.run("archive/payments", self._tenant, *ends, page)
-
-    async def _rows(self, query: Select[Any]) -> list[Any]:
-        return list(await self._database.read(lambda c: c.execute(query), _PATIENCE_S))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, event
+from sqlalchemy import URL, Executable, event
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
@@ -23,7 +23,7 @@ T = TypeVar("T")
 Work = Callable[[AsyncConnection], Awaitable[T]]
 
 READ_S = 4  # a request waits this long
-_WRITE_S = 300
+_WRITE_S = _RESTORE_S = 300
 _SILENT_S = 15  # a host that dies in a transaction holds its tenant's lock this long
 # At most 200 pages of work. A larger index gets there by many such steps.
 _MERGE = "INSERT INTO archive_passages_terms (archive_passages_terms, rank) VALUES ('merge', -200)"
@@ -51,6 +51,10 @@ class Database:
     async def read(self, work: Work[T], timeout_s: float = READ_S) -> T:
         """All that `work` reads is as of one moment."""
         return await self._within(timeout_s, self._transact(self._reader, work))
+
+    async def rows(self, query: Executable) -> list[Any]:
+        """For a restore, which can wait."""
+        return list(await self.read(lambda connection: connection.execute(query), _RESTORE_S))
 
     async def write(self, work: Work[T]) -> T:
         result = await self._within(_WRITE_S, self._transact(self._writer, work))

@@ -64,13 +64,8 @@ async def restore_memories(database: Database, store: Store, tenant: str) -> int
     """After the conversations, which are their sources. Returns for how many end users."""
     place, reached, restored = tuple_(_c.user_handle, _c.life), ("", 0), 0
     query = select(memories).where(_c.tenant_id == tenant).order_by(*place).limit(_PAGE)
-
-    async def page(connection: AsyncConnection) -> list[tuple[str, int, bytes]]:
-        rows = await connection.execute(query.where(place > reached))
-        return [(row.user_handle, row.life, row.value) for row in rows]
-
-    while rows := await database.read(page):
-        for owner, life, value in rows:
+    while rows := await database.rows(query.where(place > reached)):
+        for _, owner, life, value in rows:
             reached, name = (owner, life), key("memories", tenant, owner)
             if int(await store.link.command("HGET", name, "life") or 0) != life:
                 user, book = msgspec.msgpack.decode(value)

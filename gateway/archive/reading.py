@@ -12,6 +12,7 @@ from typing import Any
 from sqlalchemy import select
 
 from gateway.archive.parts import fitting, page_after, sizes_of, values_of
+from gateway.archive.rows import flattened
 from gateway.archive.saved import Reference, Saved
 from gateway.archive.schema import conversations, parts
 from gateway.store.pages import PAGE_BYTES
@@ -29,10 +30,6 @@ def _is_reference(value: Any) -> bool:
     return isinstance(value, list) and value[:1] == [b"(cold)"]
 
 
-def _flat(fields: dict[bytes, bytes]) -> list[bytes]:
-    return [part for pair in fields.items() for part in pair]
-
-
 async def _read(sql: Sql, answer: Any, arguments: Sequence[Any]) -> Any:
     if not answer or not (_is_reference(answer[1]) or _is_reference(answer[2])):
         return answer
@@ -41,7 +38,7 @@ async def _read(sql: Sql, answer: Any, arguments: Sequence[Any]) -> Any:
     async def work(saved: Saved) -> Any:
         whole, records = fields, page
         if _is_reference(fields):
-            whole = _flat(await saved.fields_of(Reference.of(fields[1:])))
+            whole = flattened(await saved.fields_of(Reference.of(fields[1:])))
         if _is_reference(page):
             positions = range(int(arguments[2]), int(page[4]))[:_MOST_RECORDS]
             records = await saved.records(Reference.of(page[1:]), arguments[1], positions)
@@ -58,7 +55,7 @@ async def _list(sql: Sql, answer: Any, _: Sequence[Any]) -> Any:
     if len(found) < len(cold):  # the rest of the listing must still be within reach
         log.warning("A listing leaves out %s conversations that SQL lacks.", len(cold) - len(found))
     whole = [
-        _flat(found.get(Reference.of(e[1:]), {})) if _is_reference(e) else e for e in answer[1]
+        flattened(found.get(Reference.of(e[1:]), {})) if _is_reference(e) else e for e in answer[1]
     ]
     return [answer[0], whole]
 
@@ -106,7 +103,7 @@ async def _responses(sql: Sql, answer: Any, arguments: Sequence[Any]) -> Any:
     async def work(saved: Saved) -> Any:
         id_ = await saved.id_of(Reference.of(answer[0][1:]))
         found = await page_after(saved.connection, id_, "responses", after)
-        flat = _flat({field.encode(): value for field, value in found.items()})
+        flat = flattened({field.encode(): value for field, value in found.items()})
         return [b"after " + flat[-2] if flat else b"0", answer[1] + flat]
 
     return await sql(work)

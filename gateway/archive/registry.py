@@ -13,8 +13,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.archive.database import Database
 from gateway.archive.inserting import insert_rows
+from gateway.archive.rows import pairs
 from gateway.archive.schema import registry
-from gateway.archive.writer import lock_tenant, pairs
+from gateway.archive.writer import lock_tenant
 from gateway.core.settings import TenantSettings
 from gateway.core.tenants import Key
 from gateway.store import keys
@@ -65,7 +66,7 @@ async def save_registry(database: Database, link: Link) -> None:
 async def restore_registry(database: Database, link: Link) -> tuple[int, int]:
     """Returns how many tenants and keys came back. What has been set up again since stays."""
     era, present = await _era(link), Registry(link)
-    rows = (await database.read(lambda c: c.execute(select(registry).where(_c.era != era)))).all()
+    rows = await database.rows(select(registry).where(_c.era != era))
     tenants = issued = 0
     # Keys last, so that none works before its tenant's own provider keys are back.
     rows = sorted(rows, key=lambda row: row.era, reverse=True)

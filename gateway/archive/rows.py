@@ -1,5 +1,6 @@
 """Conversations, records and ledger entries as rows."""
 
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -100,6 +101,15 @@ def payment_row(tenant: str, entry_id: str, entry: dict[str, str]) -> Row:
         "created_at": _time(entry_of(entry_id)[0] * 1000),
         "fields": encode(entry),
     }
+
+
+def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def flattened(fields: Mapping[Any, Any]) -> list[Any]:
+    """Names and values in turn, as Redis has them."""
+    return [part for pair in fields.items() for part in pair]
 
 
 def entry_of(id_: str) -> Entry:

@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 import msgspec
-from sqlalchemy import Executable, select
+from sqlalchemy import select
 
 from gateway.archive.database import Database
 from gateway.archive.rows import Entry, entry_of
@@ -17,7 +17,6 @@ from gateway.archive.schema import calls, openings
 from gateway.store.link import Link
 
 _PAGE = 2000
-_PATIENCE_S = 300
 _MONEY = ("cost_nano_usd", "margin_nano_usd", "lost_nano_usd")
 _SUMMED = (
     "prompt_tokens", "completion_tokens", "cached_tokens", "reasoning_tokens", "cost_nano_usd",
@@ -58,10 +57,10 @@ class SpendRestorer:
 
     async def restore(self) -> int:
         """Returns the tenant's whole cost, in nano-dollars."""
-        opened = await self._rows(
+        opened = await self._database.rows(
             select(openings.c.period).where(openings.c.tenant_id == self._tenant).distinct()
         )
-        called = await self._rows(
+        called = await self._database.rows(
             select(calls.c.day).where(calls.c.tenant_id == self._tenant).distinct()
         )
         days = {f"day:{day}" for (day,) in called} | {p for (p,) in opened if p.startswith("day:")}
@@ -85,7 +84,7 @@ class SpendRestorer:
     async def _counts(self, day: date) -> AsyncIterator[tuple[Any, dict[str, int], Entry]]:
         query = select(calls).where(calls.c.tenant_id == self._tenant, calls.c.day == day)
         after, lost = 0, dict[tuple[str, str, str], int]()
-        while page := await self._rows(
+        while page := await self._database.rows(
             query.where(calls.c.id > after).order_by(calls.c.id).limit(_PAGE)
         ):
             after = page[-1].id
@@ -111,7 +110,7 @@ class SpendRestorer:
         query = select(openings).where(
             openings.c.tenant_id == self._tenant, openings.c.period == name
         )
-        return _Period(name, await self._rows(query.order_by(openings.c.id)))
+        return _Period(name, await self._database.rows(query.order_by(openings.c.id)))
 
     async def _raise(self, period: _Period, ttl_s: int = 0) -> None:
         for dimension, sums in list(period.sums.items()):
@@ -121,6 +120,3 @@ class SpendRestorer:
                 await self._link.run(
                     "archive/raise", self._tenant, *place, *flat[start : start + _PAGE]
                 )
-
-    async def _rows(self, query: Executable) -> list[Any]:
-        return list(await self._database.read(lambda c: c.execute(query), _PATIENCE_S))

@@ -18,6 +18,7 @@ from gateway.archive.erasure_notes import ERASING, ErasureNotes
 from gateway.archive.parts import page_after
 from gateway.archive.reading import READERS
 from gateway.archive.restoring import catch_up_stub
+from gateway.archive.rows import flattened
 from gateway.archive.saved import OutOfStep, Reference, Saved
 from gateway.archive.schema import LISTS
 from gateway.core.errors import GatewayError
@@ -99,7 +100,7 @@ class Waker:
             return fields, await saved.records(reference, "messages", newest, from_end=True)
 
         fields, records = await self._sql(tenant, read)
-        flat = [part for pair in fields.items() for part in pair]
+        flat = flattened(fields)
         left = await self._link.run(
             "archive/wake", tenant, handle, "fields", era, length, len(flat), *flat, *records
         )
@@ -137,7 +138,7 @@ class Waker:
                     values = msgspec.msgpack.decode(found[last])
                 else:
                     last = [*found][-1]
-                    values = [entry for pair in found.items() for entry in pair]
+                    values = flattened(found)
             return values, last
 
         found: tuple[list[Any], str] = await self._sql(tenant, read)

@@ -20,7 +20,7 @@ from gateway.archive.erasing import erase
 from gateway.archive.inserting import insert_rows
 from gateway.archive.memories import follow_memories
 from gateway.archive.openings import save_opening
-from gateway.archive.rows import call_row, payment_row
+from gateway.archive.rows import call_row, pairs, payment_row
 from gateway.archive.schema import calls, payments, tenants
 from gateway.store.link import Link, as_mapping
 
@@ -54,10 +54,6 @@ async def rounds_of(connection: AsyncConnection) -> dict[str, int]:
     """Each tenant that SQL has, with its last round."""
     found = await connection.execute(select(tenants).where(tenants.c.has_opening))
     return {row.id: row.round for row in found}
-
-
-def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
-    return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 class Writer:

@@ -27,8 +27,7 @@ from gateway.worker.directory import check_format
 _NOT_RESTORED = (
     "Not restored: what SQL had not yet received, replies kept for retries, rate limits, the "
     "ledger in Redis (its entries are in the table `calls`), and the counters trimmed_tokens, "
-    "refused_requests and "
-    "saved_nano_usd since the archive began."
+    "refused_requests and saved_nano_usd since the archive began."
 )
 
 
