@@ -16,12 +16,13 @@ from gateway.formats.writing import ends_in_stray_result
 from gateway.history.lineage import Lineage, unnamed_thread
 from gateway.history.named import may_be_side_call, named_thread
 from gateway.history.prompt import build_prompt
-from gateway.history.source import NOT_STORED, Change, NoHistory, Source
+from gateway.history.source import NOT_STORED, Change, NoHistory, Source, first_question
 from gateway.history.thread import Thread, reach_back
 from gateway.history.writes import change_by
 from gateway.store.codec import user_handle
 from gateway.store.store import Store
 from gateway.store.turns import Loaded, Loading
+from gateway.upstream.pools import Affinity
 from gateway.upstream.result import Result
 from gateway.upstream.routes import Route
 from gateway.worker.tokenizer import count_records
@@ -54,6 +55,17 @@ class InConversation(Struct, frozen=True):
         reason = reason if request.store else reason and "store_false"
         headers = {"x-conversation-id": _quoted(id_)} if id_ else {}
         return headers | {NOT_STORED: reason} if reason else headers
+
+    @property
+    def affinity(self) -> Affinity:
+        turn, request, seen = self.turn, self.turn.request, self.lineage.seen
+        is_stored_reply = FORMATS[request.endpoint].keeps_replies and self.conversation_id
+        if request.conversation or request.previous_response or is_stored_reply:
+            return Affinity(self.conversation_id or request.conversation or self.lineage.parent)
+        # Many chats open alike, so a first turn goes anywhere if the next will know where it went.
+        if not self.lineage.length and turn.settings.unnamed_ttl_hours and request.mode != "read":
+            return Affinity()
+        return Affinity(first_question(turn), seen.origin if seen else "")
 
     async def fit(self, route: Route, overflow: Overflow | None) -> Prompt:
         return await build_prompt(self.store, self.turn, self.thread, route, overflow)

@@ -11,6 +11,7 @@ from gateway.core.messages import Record, tokens_in
 from gateway.core.turn import Draft, Overflow, Prompt, Turn
 from gateway.formats.table import CONVERSING
 from gateway.store.writes import SeenWrite, SummaryWrite, TurnWrite
+from gateway.upstream.pools import Affinity
 from gateway.upstream.result import Result
 from gateway.upstream.routes import Route
 
@@ -45,6 +46,9 @@ class Source(Protocol):
     def headers(self) -> dict[str, str]:
         """What the reply tells the client about its history."""
 
+    @property
+    def affinity(self) -> Affinity: ...
+
     async def fit(self, route: Route, overflow: Overflow | None) -> Prompt: ...
 
     async def change(self, call: Call, result: Result, charge: Charge) -> Change: ...
@@ -67,6 +71,11 @@ class NoHistory(Struct, frozen=True):
         reason = "mode_off" if request.store else "store_false"
         return {NOT_STORED: reason} if request.endpoint in CONVERSING else {}
 
+    @property
+    def affinity(self) -> Affinity:
+        named = self.conversation_id or self.turn.request.conversation
+        return Affinity(named or first_question(self.turn))
+
     async def fit(self, route: Route, overflow: Overflow | None) -> Prompt:
         pinned, records = self.turn.pinned, self.turn.incoming
         tokens = tokens_in(pinned + records) + self.turn.other_tokens
@@ -75,3 +84,8 @@ class NoHistory(Struct, frozen=True):
     async def change(self, call: Call, result: Result, charge: Charge) -> Change:
         named = self.turn.request.conversation
         return Change(named and handle_of(named), 0, self.loaded_us)
+
+
+def first_question(turn: Turn) -> str:
+    """Its digest, which is all that a transcript with no id is sure to keep from turn to turn."""
+    return next((record.digest for record in turn.incoming if record.role == "user"), "")

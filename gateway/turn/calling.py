@@ -3,7 +3,6 @@
 from gateway.billing.admission import admit, give_back
 from gateway.billing.call import call_for, payer_for
 from gateway.core.errors import GatewayError
-from gateway.formats.table import FORMATS
 from gateway.history.source import Source
 from gateway.store.tails import Guess
 from gateway.turn.answer import answer
@@ -27,7 +26,9 @@ async def call_model(
     guess: Guess | None = None,
 ) -> tuple[list[Result], Receipt | None]:
     store, config, turn = services.store, services.config, source.turn
-    plan: Plan | None = plan_for(_ordered(routes, source) if len(routes) > 1 else routes)
+    if len(routes) > 1:
+        routes = in_order(routes, turn.caller.tenant, source.affinity)
+    plan: Plan | None = plan_for(routes)
     results, receipt = list[Result](), None
     while plan and not client.gone:
         try:
@@ -49,12 +50,3 @@ async def call_model(
         if not (plan := after_call(plan, call, hold, result, is_final=client.started)):
             await answer(result, receipt, client)
     return results, receipt
-
-
-def _ordered(routes: list[Route], source: Source) -> list[Route]:
-    """A resent transcript is known by its first question: it has no id until its second turn."""
-    turn, request = source.turn, source.turn.request
-    has_id = request.conversation or FORMATS[request.endpoint].keeps_replies
-    conversation = has_id and (source.conversation_id or request.conversation)
-    first = next((record.digest for record in turn.incoming if record.role == "user"), "")
-    return in_order(routes, turn.caller.tenant, conversation or first)

@@ -9,16 +9,26 @@ import math
 import random
 from hashlib import blake2b
 from itertools import groupby
+from typing import NamedTuple
 
 from gateway.upstream.routes import Route
 
 
-def in_order(routes: list[Route], tenant: str, conversation: str) -> list[Route]:
+class Affinity(NamedTuple):
+    """What keeps a turn near its cache. With neither, it goes to any member."""
+
+    subject: str = ""  # the same in each turn of its conversation
+    upstream: str = ""  # where the turn before it went, if that is known
+
+
+def in_order(routes: list[Route], tenant: str, affinity: Affinity) -> list[Route]:
     """`routes` has each model's members side by side. Those that keep failing go last."""
-    subject = conversation and f"{tenant} {conversation}"
+    subject = affinity.subject and f"{tenant} {affinity.subject}"
     ordered: list[Route] = []
     for _, members in groupby(routes, lambda route: (route.name, route.is_own)):
-        ordered += sorted(members, key=lambda route: _lot(route, subject))
+        ordered += sorted(
+            members, key=lambda r: (r.provider.name != affinity.upstream, _lot(r, subject))
+        )
     return sorted(ordered, key=lambda route: route.standing.is_avoided_by(tenant))
 
 

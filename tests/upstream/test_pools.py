@@ -112,3 +112,15 @@ def test_a_resent_transcript_stays_from_its_first_turn(gateways, redis_server, p
         tenant.sdk.responses.create(model="pool", input="More", previous_response_id=reply.id)
     members = [call.path.split("/")[1] for call in provider.received]
     assert members[::2] == members[1::2]
+
+
+def test_chats_that_open_alike_are_spread_and_each_stays(gateways, redis_server, provider):
+    tenant = Tenant(gateways[0], redis_server.client)
+    for _ in range(24):
+        transcript = []
+        for question in ("Hi", "More", "Still more"):
+            reply = tenant.chat(*transcript, question, id=None, model="pool").choices[0].message
+            transcript += [question, A(reply.content)]
+    members = [call.path.split("/")[1] for call in provider.received]
+    assert members[::3] == members[1::3] == members[2::3]
+    assert len(set(members)) > 1
