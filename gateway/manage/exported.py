@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from gateway.core.conversation import checked_id
+from gateway.core.conversation import SavedResponse, checked_id
 from gateway.core.errors import invalid
 from gateway.core.exported import (
     EXPORT_FORMAT,
@@ -63,7 +63,10 @@ class Line:
         ids = iter(self._parts.responses)
         for page in in_pages(list(self._parts.responses.values()), _PAGE):
             values = parse_body(encode({next(ids): raw for raw in page}), MAX_LINE_VALUES)
-            yield convert(values, dict[str, ExportedResponse], "responses")
+            entries = convert(values, dict[str, ExportedResponse], "responses")
+            for id_, entry in entries.items():
+                _check_response(entry.saved, f"responses.{id_}.saved")
+            yield entries
 
 
 def memories_in(raw: bytes) -> ExportedMemories | None:
@@ -99,6 +102,13 @@ def _check_fields(exported: Exported, length: int) -> None:
     if not 0 <= exported.cut.position <= length or exported.summarised > length:
         raise invalid("cut", "the cut and the summary must lie within the messages")
     _check_messages(exported.pinned, "pinned")
+
+
+def _check_response(saved: SavedResponse, path: str) -> None:
+    if min(saved.inherited, saved.asked, saved.answered) < 0:
+        raise invalid(path, "inherited, asked and answered count messages, so none is negative")
+    for index, record in enumerate(saved.pinned):
+        CONVERSING[record.api].check([record.message], f"{path}.pinned", 1, first_index=index)
 
 
 def _check_messages(entries: list[ExportedMessage], part: str, start: int = 0) -> None:

@@ -156,3 +156,15 @@ def test_a_reply_kept_for_a_key_goes_with_the_conversation_that_it_named(
     assert "ibex" in redis_server.dump()
     tenant.http.delete("/v1/conversations/c")
     assert "ibex" not in redis_server.dump()
+
+
+@pytest.mark.parametrize(
+    "fault", [{"asked": -1}, {"answered": -3}, {"pinned": [["0" * 32, "", "system", "chat", {}]]}]
+)
+def test_an_edited_export_with_a_broken_response_is_refused(tenant, fault):
+    made = tenant.sdk.responses.create(model="m", conversation="c", input=[S(), U()])
+    admin = tenant.gateway.admin
+    line = admin.get(f"{tenant.admin_path}/export").json() | {"id": "copy"}
+    line["responses"][made.id]["saved"] |= fault
+    refusal = admin.post(f"{tenant.admin_path}/import", json=line)
+    assert refusal.status_code == 400 and f"responses.{made.id}.saved" in refusal.text
