@@ -99,13 +99,6 @@ class Conversations:
         owner = await self._link.command("HGET", name, "user_handle")
         return bool(user and owner) and owner.decode() != handle_of(user)
 
-    async def each(self, tenant: str, user: str = "") -> AsyncIterator[Conversation]:
-        after = ""
-        while page := await self.page(tenant, 100, after, user):
-            for conversation in page:
-                yield conversation
-            after = page[-1].id
-
     async def count(self, tenant: str, user: str = "", status: Status | None = None) -> int:
         owner = user_handle(user) or "all"
         listings = (key("listing", tenant, owner, each) for each in _statuses(status))
