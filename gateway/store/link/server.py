@@ -24,7 +24,7 @@ from redis.asyncio import ConnectionPool
 from gateway.store.link.connection import Address, Command, Connection, Joinable
 
 _BATCH_COMMANDS = 64  # few enough that Redis works on one batch while the gateway builds the next
-_JOINED_CALLS = 24  # a few milliseconds, for which other workers wait
+_JOINED_CALLS = 32  # a few milliseconds, for which other workers wait
 _LARGE_BYTES = 256 * 1024  # also the most that a batch of several commands holds
 _LARGE_READS = 4  # the same for a reply, in reads of the socket
 _LARGE_FOR_S = 10
