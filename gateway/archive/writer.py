@@ -76,7 +76,7 @@ class Writer:
                 "archive/take", tenant, saved.round, saved.last_entry, most, saved.last_payment
             )
             if is_lost:
-                log.error("Redis has lost tenant %s's data. Run `gateway restore`.", tenant)
+                log.error("Redis has lost tenant %s's data, which needs `gateway restore`.", tenant)
             left = await erase(connection, self._link, tenant, _texts(notes)) if notes else []
             left += await follow_memories(connection, self._link, tenant, _texts(notes))
             rows = [call_row(tenant, id_.decode(), flat) for id_, flat in entries]

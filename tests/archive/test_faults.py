@@ -157,7 +157,7 @@ def test_released_data_is_filled_in_goes_cold_and_outlives_redis(
         result = tenant.gateway.cli("restore")
         assert f"{tenant.id}: restored {restored} conversations" in result.stdout, result.stderr
         assert spend_of(own_redis.client) == counters
-    assert "Run `gateway restore`" in tenant.gateway.log
+    assert "needs `gateway restore`" in tenant.gateway.log
     assert tenant.exported() == exported
     assert tenant.gateway.admin.get(tenant.admin_path).json()["limits"] == {"usd_total": 5}
     eventually(lambda: tenant.http.delete("/v1/conversations/later").is_success)
