@@ -20,6 +20,8 @@ from tests.archive.archived import Archived
 from tests.support.tenant import Tenant
 
 _WORK = ("holds", "hold-leases", "jobs", "jobs-again")
+_LISTINGS = ("listing:", "expiring")
+_STAGED_S = 3600  # what a long write leaves when a fault cuts it off expires within this
 _SUMMED = ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_nano_usd")
 _CATCH_UP_S = 180  # for the archive, which may fall behind on a busy machine
 
@@ -247,14 +249,14 @@ def _leftovers(tenant: Tenant) -> Iterator[str]:
     listed = {f"c:{place[17:]}" for place in redis.zrange(f"{prefix}listing:all:active", 0, -1)}
     for name in listed ^ conversations:
         yield f"{name} is listed or stored, but not both"
-    passing, lifetimes = [], redis.pipeline(transaction=False)
-    for name in names - conversations:
+    others = [name for name in names - conversations if not name.startswith(_LISTINGS)]
+    lifetimes = redis.pipeline(transaction=False)
+    for name in others:
+        lifetimes.ttl(prefix + name)
+    for name, ttl_s in zip(others, lifetimes.execute(), strict=True):
         if name.startswith("c:"):
-            if name.rpartition(":")[0] not in conversations:
+            is_staged = ttl_s != -1 and ttl_s <= _STAGED_S
+            if name.rpartition(":")[0] not in conversations and not is_staged:
                 yield f"{name} belongs to no conversation"
-        elif not name.startswith(("listing:", "expiring")):
-            passing.append(name)
-            lifetimes.ttl(prefix + name)
-    for name, ttl_s in zip(passing, lifetimes.execute(), strict=True):
-        if ttl_s == -1:
+        elif ttl_s == -1:
             yield f"{name} is left, and never expires"

@@ -8,6 +8,10 @@ from bench.chaos.audit import audit, settle
 from bench.chaos.site import FAULTS, Site
 from bench.chaos.storm import storm
 from gateway.core.conversation import handle_of
+from gateway.core.settings import Config, Redis
+from gateway.formats.table import FORMATS
+from gateway.store.staging import Staging
+from gateway.store.store import Store
 
 TURNS = 600
 
@@ -76,6 +80,29 @@ def test_the_audit_notices_a_wrong_balance(site, replies):
         assert set(audit(site, []).findings) == {"balance"}
     finally:
         site.redis.client.hincrby(balances, "tenant", -1)
+
+
+def test_a_long_write_that_was_cut_off_leaves_only_what_expires(site, replies, tmp_path):
+    redis, tenant = site.redis.client, site.prepaid
+
+    async def stage():
+        store = Store(Config(redis=Redis(url=site.redis.url), data_dir=str(tmp_path)))
+        staging = Staging(store.link, tenant.id, home=handle_of("never made"))
+        message = {"id": "msg_1", "role": "user", "content": "long " * 100_000}
+        await staging.add("messages", [FORMATS["responses"].record(message, 0)])
+        await store.link.close()
+
+    before = set(tenant.data_keys())
+    asyncio.run(stage())
+    left = set(tenant.data_keys()) - before
+    try:
+        assert {name.rpartition(":")[2] for name in left} == {"messages", "item-ids", "media"}
+        assert all(0 < redis.ttl(name) <= 3600 for name in left)
+        assert audit(site, []).findings == {}
+        redis.persist(min(left))
+        assert set(audit(site, []).findings) == {"leftovers"}
+    finally:
+        redis.delete(*left)
 
 
 @pytest.mark.parametrize(
