@@ -9,15 +9,15 @@ from collections.abc import Callable
 
 import aiohttp
 
+from gateway.upstream.connections import Response
+
 Take = Callable[[bytes], bool]  # is given a chunk, and says whether it wants the next
 
 
 class _Listener(asyncio.Protocol):
-    def __init__(
-        self, response: aiohttp.ClientResponse, take: Take, stall_s: float, most_bytes: float
-    ) -> None:
+    def __init__(self, response: Response, take: Take, stall_s: float, most_bytes: float) -> None:
         connection = response.connection
-        if connection is None or connection.transport is None or connection.protocol is None:
+        if connection.transport is None or connection.protocol is None:
             raise aiohttp.ServerDisconnectedError
         self._transport, self._aiohttp = connection.transport, connection.protocol
         self._content, self._take = response.content, take
@@ -90,9 +90,7 @@ class _Listener(asyncio.Protocol):
             self._fail(TimeoutError())
 
 
-async def listen(
-    response: aiohttp.ClientResponse, take: Take, stall_s: float, most_bytes: float
-) -> int:
+async def listen(response: Response, take: Take, stall_s: float, most_bytes: float) -> int:
     """Gives `take` the chunks that arrive from now on. Returns their size.
 
     It ends with the body, when `take` returns False, or past `most_bytes`. It raises what the body

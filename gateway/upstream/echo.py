@@ -9,12 +9,12 @@ from gateway.core.request import ModelRequest
 from gateway.core.settings import Upstream
 from gateway.core.text.counting import CountText, clip
 from gateway.core.text.jsontext import Json, decode, encode
-from gateway.core.uploads import Form
 from gateway.formats.base import ConversationFormat
 from gateway.formats.neutral import Text
 from gateway.formats.stops import checked_stops
 from gateway.formats.table import CONVERSATION_FORMATS
 from gateway.formats.translation import Translation
+from gateway.upstream.connections import Body
 from gateway.upstream.failures import ProviderError
 from gateway.upstream.provider import Answer, Provider
 
@@ -29,7 +29,7 @@ class Echo(Provider):
         self._count = count
 
     async def send(
-        self, path: str, body: bytes | Form | None, headers: dict[str, str], method: str = ""
+        self, path: str, body: Body, headers: dict[str, str], method: str = ""
     ) -> Answer:
         if body is None:
             return Answer(encode({"data": [{"id": ECHO}]}), is_json=True)

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 from yarl import URL
 
-from gateway.core.uploads import Form
+from gateway.upstream.connections import Body
 from gateway.upstream.failures import FINAL, ProviderError
 from gateway.upstream.provider import Answer, Provider
 
@@ -40,10 +40,10 @@ class OwnKeyProvider(Provider):
             query=impersonal({**base.query, **settings.query}),
         )
         super().__init__(shared.name, own, shared.catalogue_id, shared.tls)
-        self.connections = shared
+        self.connections = shared.connections
 
     async def send(
-        self, path: str, body: bytes | Form | None, headers: dict[str, str], method: str = ""
+        self, path: str, body: Body, headers: dict[str, str], method: str = ""
     ) -> Answer:
         if not self.settings.api_key:
             problem = "cannot be decrypted. The operator must restore secret_key or set it again"

@@ -1,17 +1,10 @@
-"""One upstream, over HTTP.
-
-Model calls use aiohttp itself: httpx's own pool collapses under concurrency, and httpx on top of
-aiohttp took over twice the CPU time of aiohttp alone.
-"""
+"""One upstream: its addresses, its keys, and what its answers and refusals mean."""
 
 import asyncio
 import re
-import socket
 import ssl
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from functools import cached_property, lru_cache
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -19,9 +12,9 @@ import aiohttp
 from yarl import URL
 
 from gateway.core.settings import Upstream
-from gateway.core.uploads import Form
 from gateway.formats.table import CONVERSATION_FORMATS, FORMATS
 from gateway.upstream.arrivals import Take, listen
+from gateway.upstream.connections import Address, Body, Connections, Response
 from gateway.upstream.failures import (
     ProviderError,
     from_payload,
@@ -41,20 +34,12 @@ _REPLY_HEADERS = {
 }
 _ERROR_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-_CLOSED = (
-    aiohttp.ServerDisconnectedError,
-    aiohttp.ClientOSError,
-    aiohttp.ClientConnectionResetError,
-)
 # Hosts of Messages differ in the header that they read a key from, so it goes in both. These read
 # the format's own, and may refuse the other.
 _TAKE_ONE_KEY = ("anthropic", "aws", "azure")
 _BOTH_KEYS = re.compile(rb"(?i)not include both.{0,40}x-api-key")
 _RARE_PATHS = (FORMATS["rerank"].path, FORMATS["compact"].path)
-_SLICE_BYTES = 2**20
 _REMEMBERED_OPENINGS = 10_000
-# The sockets opened for the call in this context. With none, it went on a kept-alive connection.
-_opened: ContextVar[list[socket.socket]] = ContextVar("opened")
 
 
 class Answer:
@@ -102,13 +87,13 @@ class Provider:
         self.settings = settings
         self.catalogue_id = catalogue_id
         self.tls = tls
-        self.connections = self  # whose sessions it sends on
+        self.connections = Connections(tls, settings.timeouts.connect_s)
         self.kept_open: object = None  # of a copy that no route refers to: see routes.py
         base = URL(settings.base_url)
         query = {**base.query, **settings.query}
         self._base, self._query = base, query
-        self._url = lru_cache(64)(self._url_for)
-        self._proxy = proxy_for(settings.base_url)  # aiohttp would look it up on every call
+        self._address = lru_cache(64)(self._address_of)
+        self._proxy = proxy_for(settings.base_url)
         self._headers = lru_cache(64)(self._headers_for)
         self._takes_one_key = catalogue_id in _TAKE_ONE_KEY
         self._secrets = [v for v in (*settings.headers.values(), *query.values()) if len(v) >= 12]
@@ -127,14 +112,16 @@ class Provider:
         return False
 
     async def send(
-        self, path: str, body: bytes | Form | None, headers: dict[str, str], method: str = ""
+        self, path: str, body: Body, headers: dict[str, str], method: str = ""
     ) -> Answer:
         """Returns once a successful answer's headers are in. Raises ProviderError otherwise."""
         deadline = asyncio.get_running_loop().time() + self.settings.timeouts.first_byte_s
         sends_both, method = not self._takes_one_key, method or ("POST" if body else "GET")
         try:
             async with asyncio.timeout_at(deadline):
-                response = await self._request(method, path, body, self._headers(path) | headers)
+                response = await self.connections.request(
+                    method, self._address(path), self._headers(path) | headers, body
+                )
         except TimeoutError:
             raise unreachable(self.name, "did not answer in time", 504) from None
         except _NETWORK_ERRORS as error:
@@ -169,51 +156,12 @@ class Provider:
         return from_payload(self.name, status, payload, self._secrets)
 
     async def close(self) -> None:
-        await self._pooled.close()
-        await self._unpooled.close()
+        await self.connections.close()
 
-    async def _request(
-        self, method: str, path: str, body: bytes | Form | None, headers: dict[str, str]
-    ) -> aiohttp.ClientResponse:
-        url, opened = self._url(path), list[socket.socket]()
-        if isinstance(body, Form):
-            headers = headers | body.headers
-        elif body and len(body) > _SLICE_BYTES:
-            headers = headers | {"content-length": str(len(body))}
-        # A session's own headers would go to the proxy on CONNECT.
-        options: dict[str, Any] = {"headers": headers, "proxy": self._proxy}
-        _opened.set(opened)
-        try:
-            return await self.connections._pooled.request(
-                method, url, data=_data(body), allow_redirects=False, **options
-            )
-        except _CLOSED as error:
-            has_answered = not isinstance(getattr(error, "message", ""), str)
-            if opened or has_answered:
-                raise
-        # The provider had given that connection up, and never saw the call.
-        return await self.connections._unpooled.request(
-            method, url, data=_data(body), allow_redirects=False, **options
-        )
-
-    @cached_property
-    def _pooled(self) -> aiohttp.ClientSession:
-        return self._session(keepalive_timeout=30, socket_factory=_new_socket)
-
-    @cached_property
-    def _unpooled(self) -> aiohttp.ClientSession:
-        return self._session(force_close=True)
-
-    def _session(self, **options: Any) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self.tls, **options),
-            cookie_jar=aiohttp.DummyCookieJar(),  # tenants share this session
-            timeout=aiohttp.ClientTimeout(total=None, connect=self.settings.timeouts.connect_s),
-        )
-
-    def _url_for(self, path: str) -> URL:
+    def _address_of(self, path: str) -> Address:
         path, _, query = path.partition("?")
-        return (self._base / path).with_query(self._query | dict(parse_qsl(query)))
+        url = (self._base / path).with_query(self._query | dict(parse_qsl(query)))
+        return Address(url, self._proxy)
 
     def _headers_for(self, path: str) -> dict[str, str]:
         """A path of no format, such as the model list, counts as the first of `apis`."""
@@ -231,28 +179,8 @@ class Provider:
         return headers | {name.lower(): value for name, value in self.settings.headers.items()}
 
 
-def _data(body: bytes | Form | None) -> bytes | AsyncIterator[bytes | memoryview] | None:
-    if isinstance(body, Form):
-        return body.chunks()
-    return _slices(memoryview(body)) if body and len(body) > _SLICE_BYTES else body
-
-
-async def _slices(whole: memoryview) -> AsyncIterator[memoryview]:
-    """aiohttp would copy the bytes in one go, on the event loop."""
-    for start in range(0, len(whole), _SLICE_BYTES):
-        yield whole[start : start + _SLICE_BYTES]
-        await asyncio.sleep(0)
-
-
-def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    _opened.get().append(made := socket.socket(*address[:3]))
-    return made
-
-
 class _HttpAnswer(Answer):
-    def __init__(
-        self, provider: Provider, response: aiohttp.ClientResponse, deadline: float
-    ) -> None:
+    def __init__(self, provider: Provider, response: Response, deadline: float) -> None:
         super().__init__(b"", is_json=False)
         kind = response.headers.get("content-type", "")
         self.content_type = kind if kind.isascii() else ""
@@ -266,17 +194,19 @@ class _HttpAnswer(Answer):
 
     async def next_chunk(self, within_s: float | None = None) -> bytes:
         content = self._response.content
-        with self._failures():
+        try:
             chunk = content.read_nowait()
             if not chunk and not content.at_eof():
                 async with asyncio.timeout_at(self._deadline(within_s)):
                     chunk = await content.readany()
+        except _NETWORK_ERRORS as error:
+            raise self._failure(error) from None
         self._count(len(chunk))
         return chunk
 
     async def pass_to(self, take: Take, within_s: float | None = None) -> None:
         content = self._response.content
-        with self._failures():
+        try:
             while chunk := content.read_nowait():  # what came while nobody listened
                 self._count(len(chunk))
                 if not take(chunk):
@@ -285,16 +215,14 @@ class _HttpAnswer(Answer):
                 stall_s, room = self._stall_s(within_s), self.most_bytes - self._size
                 self._count(await listen(self._response, take, stall_s, room))
                 return
+        except _NETWORK_ERRORS as error:
+            raise self._failure(error) from None
         take(await self.next_chunk(within_s))  # the first has a deadline of its own
 
-    @contextmanager
-    def _failures(self) -> Iterator[None]:
-        try:
-            yield
-        except TimeoutError:
-            raise unreachable(self._provider.name, "stalled", 504) from None
-        except _NETWORK_ERRORS:
-            raise unreachable(self._provider.name, "broke off its reply") from None
+    def _failure(self, error: Exception) -> ProviderError:
+        if isinstance(error, TimeoutError):
+            return unreachable(self._provider.name, "stalled", 504)
+        return unreachable(self._provider.name, "broke off its reply")
 
     def _count(self, size: int) -> None:
         self._size += size
@@ -311,4 +239,4 @@ class _HttpAnswer(Answer):
         return min(stall_s, within_s or stall_s)
 
     def close(self) -> None:
-        self._response.close()  # a connection whose reply has ended is back in the pool already
+        self._response.close()
