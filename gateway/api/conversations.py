@@ -1,6 +1,7 @@
 """OpenAI's Conversations API and the routes that it lacks. The admin has the same under /admin."""
 
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 import msgspec
 from litestar import delete, get, post
@@ -108,7 +109,7 @@ async def create_conversation(
     fields: Json = {"metadata": data.metadata or {}} | ({"title": data.title} if data.title else {})
     describe_change(differences({}, {"user": user or None}), target=id_)
     await items_for(request, new).add(data.items, loaded.at_us, **fields)
-    return conversation_view(caller, (await load_conversation(request, id_))[0])
+    return conversation_view(caller, await named_conversation(request, quote(id_)))
 
 
 @get("/conversations", needs="conversations.read", for_tokens=True, action="conversations.list")
@@ -186,7 +187,7 @@ async def rewind_conversation(
     request: GatewayRequest, conversation_id: FromPath[str], data: JSONBody[RewindRequest]
 ) -> ConversationView:
     """Keep the first `position` messages. The others become a version."""
-    known, at_us = await load_conversation(request, decoded_id(conversation_id, "conversation_id"))
+    known, at_us = await load_conversation(request, conversation_id)
     describe_change(differences({"messages": known.length}, {"messages": data.position}))
     await rewind(
         request.services.store, request.services.jobs, request.caller, known, at_us, data.position
@@ -220,7 +221,7 @@ async def delete_conversation(request: GatewayRequest, conversation_id: FromPath
 async def create_items(
     request: GatewayRequest, conversation_id: FromPath[str], data: JSONBody[NewItems]
 ) -> Page[Json]:
-    known, at_us = await load_conversation(request, decoded_id(conversation_id, "conversation_id"))
+    known, at_us = await load_conversation(request, conversation_id)
     known.user = known.user or named_user(request)  # the first items claim it, as a turn does
     added = await items_for(request, known).add(data.items, at_us)
     return page_of(added, [item["id"] for item in added], len(added))
@@ -324,7 +325,9 @@ def _describe_update(known: Conversation, changes: Json) -> None:
     describe_change(differences(before, after))
 
 
-async def load_conversation(request: GatewayRequest, id_: str) -> tuple[Conversation, int]:
+async def load_conversation(request: GatewayRequest, encoded_id: str) -> tuple[Conversation, int]:
+    """With the time at which Redis read it, in microseconds."""
+    id_ = decoded_id(encoded_id, "conversation_id")
     loaded = await request.services.store.conversations.read(request.caller.tenant, handle_of(id_))
     if loaded.conversation is None:
         raise not_found("conversation", request.caller.shown_id(id_))
@@ -333,7 +336,7 @@ async def load_conversation(request: GatewayRequest, id_: str) -> tuple[Conversa
 
 
 async def named_conversation(request: GatewayRequest, encoded_id: str) -> Conversation:
-    return (await load_conversation(request, decoded_id(encoded_id, "conversation_id")))[0]
+    return (await load_conversation(request, encoded_id))[0]
 
 
 async def _items(request: GatewayRequest, encoded_id: str) -> Items:

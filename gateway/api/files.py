@@ -3,9 +3,9 @@
 import logging
 import re
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from typing import Annotated, Literal
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import msgspec
 from litestar import delete, get, post
@@ -13,8 +13,9 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.response import Stream
 
 from gateway.api.errors import is_anthropics_client
-from gateway.api.http import GatewayRequest
+from gateway.api.http import GatewayRequest, saved_as
 from gateway.api.query import named_user, user_filter
+from gateway.api.slots import Slot
 from gateway.api.uploads import read_form
 from gateway.batches.results import as_shown
 from gateway.conversations.views import PageBuilder
@@ -35,9 +36,6 @@ _MOST_IDS = 100
 _CURSOR = re.compile(r"page_(\d+:[0-9a-f]+)")
 _LARGEST_AT_ONCE = 4  # of a tenant, in one worker. Smaller uploads count by their size
 _FORM_MB = 0.1  # room for what surrounds the file
-# Whatever a file holds, a browser only saves it.
-_INERT = {"x-content-type-options": "nosniff", "content-security-policy": "sandbox",
-          "cache-control": "no-store"}  # fmt: skip
 
 
 @post("/files", status_code=200, needs="files.write", action="file.upload")
@@ -113,8 +111,7 @@ async def file_content(request: GatewayRequest, file_id: FromPath[str]) -> Strea
     if file.batch:
         chunks = as_shown(files.provider(file.account), file.batch, chunks)
     await anext(passed := _passed_on(request, chunks))
-    saved_as = {"content-disposition": f"attachment; filename*=UTF-8''{quote(file.filename, '')}"}
-    return Stream(passed, media_type="application/octet-stream", headers=_INERT | saved_as)
+    return Stream(passed, media_type="application/octet-stream", headers=saved_as(file.filename))
 
 
 @delete(ONE, status_code=200, needs="files.write", action="file.delete")
@@ -126,11 +123,10 @@ async def delete_file(request: GatewayRequest, file_id: FromPath[str]) -> Json:
     return {"id": id_, "object": "file", "deleted": True}
 
 
-def _slot(request: GatewayRequest) -> AbstractContextManager[None]:
+def _slot(request: GatewayRequest) -> Slot:
     """A transfer waits on a client and a provider, so it counts as a model call does."""
     request.ticket.leave()
-    is_alone = request.services.directory.has_one_tenant
-    return request.slots.held(request.caller.tenant, is_alone=is_alone)
+    return request.take_slot()
 
 
 async def _passed_on(request: GatewayRequest, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

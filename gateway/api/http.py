@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 from litestar import Request, Response
 from litestar.types import Scope
 
 from gateway.api.queues import Ticket
-from gateway.api.slots import Slots
+from gateway.api.slots import Slot, Slots
 from gateway.conversations.views import Page
 from gateway.core.errors import GatewayError
 from gateway.core.permissions import Staff
@@ -49,6 +50,9 @@ class GatewayRequest(Request[Any, Any, Any]):
     def header_values(self) -> dict[str, str]:
         return header_values(self.scope)
 
+    def take_slot(self) -> Slot:
+        return self.slots.take(self.caller.tenant, is_alone=self.services.directory.has_one_tenant)
+
     async def wait_in_queue(self, owner: str) -> None:
         """A read is dropped if its client leaves meanwhile, since a retry is likely to follow."""
         with self.watching_client() as left:
@@ -86,9 +90,7 @@ class GatewayRequest(Request[Any, Any, Any]):
 
     async def chunks(self, limit_mb: float) -> AsyncIterator[bytes]:
         size, more = 0, True
-        announced = next(
-            (int(v) for name, v in self.scope["headers"] if name == b"content-length"), 0
-        )
+        announced = int(dict(self.scope["headers"]).get(b"content-length", 0))
         while more and max(size, announced) <= limit_mb * 2**20:
             message = await self.receive()
             if message["type"] != "http.request":
@@ -120,6 +122,16 @@ async def encode_pages(response: Response[Any]) -> Response[Any]:
     if isinstance(response.content, Page):
         response.content = await encode_cooperatively(msgspec.to_builtins(response.content))
     return response
+
+
+def saved_as(filename: str) -> dict[str, str]:
+    """The headers of a download. Whatever it holds, a browser only saves it."""
+    return {
+        "content-disposition": f"attachment; filename*=UTF-8''{quote(filename, safe='')}",
+        "content-security-policy": "sandbox; default-src 'none'",
+        "x-content-type-options": "nosniff",
+        "cache-control": "no-store",
+    }
 
 
 def header_values(scope: Scope) -> dict[str, str]:

@@ -31,15 +31,13 @@ class RunEvents(Response[Any]):
         request, run = self._request, self._follower.found.run
         services, tenant = request.services, request.caller.tenant
         request.ticket.leave()
-        with services.readers.place(tenant, run.user or run.id):
-            request.slots.take(tenant, is_alone=services.directory.has_one_tenant)
+        with services.readers.place(tenant, run.user or run.id), request.take_slot():
             client = HttpClient(scope, send, services.metrics.open_streams)
             try:
                 client.watch(receive)
                 await self._follower.feed(client)
             finally:
                 client.close()
-                request.slots.release(tenant)
 
 
 @get(

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from msgspec import Struct
+
 from gateway.core.errors import GatewayError
 
 _HELD_PER_FREE = 9
@@ -17,26 +19,19 @@ class Slots:
 
     def __init__(self, most: int) -> None:
         self._most = most
-        self._held: Counter[str] = Counter()
+        self._held: dict[str, int] = {}
         self._uploading: Counter[str] = Counter()  # bytes
         self.taken = 0
 
-    def take(self, tenant: str, *, is_alone: bool) -> None:
-        left_free, held = self._most - self.taken - 1, self._held[tenant]
+    def take(self, tenant: str, *, is_alone: bool) -> "Slot":
+        left_free, held = self._most - self.taken - 1, self._held.get(tenant, 0)
         if left_free < 0:
             raise overloaded(f"The gateway has {self._most:,} requests in flight.")
         if not is_alone and held >= max(2, _HELD_PER_FREE * left_free):
             raise overloaded(f"This tenant has {held:,} requests in flight, which is its share.")
-        self._held[tenant] += 1
+        self._held[tenant] = held + 1
         self.taken += 1
-
-    @contextmanager
-    def held(self, tenant: str, *, is_alone: bool) -> Iterator[None]:
-        self.take(tenant, is_alone=is_alone)
-        try:
-            yield
-        finally:
-            self.release(tenant)
+        return Slot(self, tenant)
 
     @contextmanager
     def on_disk(self, tenant: str, size: int, most: int) -> Iterator[None]:
@@ -51,9 +46,21 @@ class Slots:
 
     def release(self, tenant: str) -> None:
         self.taken -= 1
-        self._held[tenant] -= 1
-        if not self._held[tenant]:
-            del self._held[tenant]
+        if held := self._held.pop(tenant) - 1:
+            self._held[tenant] = held
+
+
+class Slot(Struct):
+    """One that has been taken. It is released at the end of its `with` block."""
+
+    slots: Slots
+    tenant: str
+
+    def __enter__(self) -> None:
+        return
+
+    def __exit__(self, *_: object) -> None:
+        self.slots.release(self.tenant)
 
 
 def overloaded(why: str) -> GatewayError:

@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import get_args
 from urllib.parse import unquote
 
@@ -19,6 +18,7 @@ from gateway.api.errors import as_gateway_error
 from gateway.api.http import GatewayRequest
 from gateway.api.query import check_query
 from gateway.api.refusals import CLIENT_LEFT, record_refusal, record_replay
+from gateway.api.slots import Slot
 from gateway.api.uploads import read_form
 from gateway.conversations.counting import count_tokens
 from gateway.core.errors import GatewayError
@@ -101,20 +101,15 @@ async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, 
         services.metrics.note_request(tenant, model, status, overhead_s)
 
 
-@contextmanager
-def _slot(request: GatewayRequest) -> Iterator[None]:
-    services, tenant, slots = request.services, request.caller.tenant, request.slots
+def _slot(request: GatewayRequest) -> Slot:
     try:
-        slots.take(tenant, is_alone=services.directory.has_one_tenant)
+        return request.take_slot()
     except GatewayError:
         headers = request.header_values
         if headers.get("x-stainless-retry-count", "0") == "0":
-            services.unrecorded.note(tenant, unquote(headers.get("x-conversation-id", ""))[:256])
+            named = unquote(headers.get("x-conversation-id", ""))[:256]
+            request.services.unrecorded.note(request.caller.tenant, named)
         raise
-    try:
-        yield
-    finally:
-        slots.release(tenant)
 
 
 async def _read(endpoint: Endpoint, request: GatewayRequest, **unasked: int) -> ModelRequest:

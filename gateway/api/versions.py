@@ -1,14 +1,13 @@
 """Versions, feedback and attachments of a conversation's messages. The admin has the same."""
 
 from typing import Annotated
-from urllib.parse import quote
 
 import msgspec
 from litestar import Response, delete, get, post, put
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from gateway.api.conversations import ONE, listed_items, load_conversation, named_conversation
-from gateway.api.http import GatewayRequest
+from gateway.api.http import GatewayRequest, saved_as
 from gateway.api.query import PageSize
 from gateway.api.transcript import Position
 from gateway.conversations.feedback import (
@@ -28,11 +27,6 @@ _FEEDBACK = f"{ONE}/messages/{{position:int}}/feedback"
 _HOLD_NO_SCRIPT = {
     "image/png", "image/jpeg", "image/gif", "image/webp", "audio/mpeg", "audio/wav", "audio/x-wav",
 }  # fmt: skip
-_NEVER_RUN = {
-    "content-security-policy": "sandbox; default-src 'none'",
-    "x-content-type-options": "nosniff",
-    "cache-control": "no-store",
-}
 
 
 class NewFeedback(msgspec.Struct, forbid_unknown_fields=True):
@@ -65,9 +59,8 @@ async def select_message_version(
     request: GatewayRequest, conversation_id: FromPath[str], version_id: FromPath[str]
 ) -> ConversationView:
     """Bring back a version, with all that followed it. What stood there becomes a version."""
-    services, id_ = request.services, decoded_id(conversation_id, "conversation_id")
-    known, at_us = await load_conversation(request, id_)
-    wanted = decoded_id(version_id, "version_id")
+    known, at_us = await load_conversation(request, conversation_id)
+    services, wanted = request.services, decoded_id(version_id, "version_id")
     await select_version(services.store, services.jobs, request.caller, known, at_us, wanted)
     return conversation_view(request.caller, await named_conversation(request, conversation_id))
 
@@ -80,7 +73,7 @@ async def put_feedback(
     data: JSONBody[NewFeedback],
 ) -> RatedReply:
     """Rate the reply that stands at `position`. This replaces any feedback that it has."""
-    known, at_us = await load_conversation(request, decoded_id(conversation_id, "conversation_id"))
+    known, at_us = await load_conversation(request, conversation_id)
     store, tenant, comment = request.services.store, request.caller.tenant, data.comment or ""
     return await give_feedback(store, tenant, known, position, data.rating, comment, at_us // 1000)
 
@@ -127,10 +120,8 @@ async def download_attachment(
     """A picture, sound or file of a message, as a download that a browser never runs."""
     id_ = decoded_id(attachment_id, "attachment_id")
     found, content = await (await listed_items(request, conversation_id)).attachment(id_)
-    saved_as = f"attachment; filename*=UTF-8''{quote(found.name or id_, safe='')}"
     media_type = found.media_type if found.media_type in _HOLD_NO_SCRIPT else UNKNOWN_TYPE
-    headers = _NEVER_RUN | {"content-disposition": saved_as}
-    return Response(content, media_type=media_type, headers=headers)
+    return Response(content, media_type=media_type, headers=saved_as(found.name or id_))
 
 
 HANDLERS = [
