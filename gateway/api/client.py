@@ -25,7 +25,7 @@ class HttpClient(Client):
         # From connection.py. It spares a plain call the task that ASGI's own way needs.
         self._when_lost: set[Callable[[], None]] = scope["state"].get("when_lost", set())
         self._when_lost.add(self.leave)
-        self._write_chunk: Callable[[bytes], bool] = scope["state"].get("write_chunk", _never)
+        self.send_now = scope["state"].get("write_chunk", _never)  # type: ignore[method-assign]
         self._is_full: Callable[[], bool] = scope["state"].get("is_full", _never)
         self._open_streams = open_streams
         self._is_streaming = False
@@ -56,9 +56,6 @@ class HttpClient(Client):
         if not self.gone:
             await self._send({"type": "http.response.body", "body": events, "more_body": not last})
 
-    def send_now(self, events: bytes) -> bool:
-        return self._write_chunk(events)
-
     @property
     def is_full(self) -> bool:
         return self._is_full()
@@ -76,6 +73,7 @@ class HttpClient(Client):
         self._when_lost.discard(self.leave)
         if self._watcher:
             self._watcher.cancel()
+            self._watcher = None  # its traceback refers back to this client
         if self._is_streaming:
             self._open_streams.dec()
 

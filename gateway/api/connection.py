@@ -12,6 +12,8 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
+from msgspec import Struct
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gateway.core.errors import GatewayError
@@ -40,7 +42,6 @@ class ClientConnection(HttpToolsProtocol):
             "when_lost": self._when_lost,
             "drain": self._drain,
             "drop": self._drop,
-            "write_chunk": self._write_chunk,
             "is_full": lambda: self.flow.write_paused,
         }
         self._slow_client_s = slow_client_s
@@ -52,6 +53,7 @@ class ClientConnection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.app_state["write_chunk"] = _ChunkWriter(transport, self.flow).write
         self._timer = self.loop.call_later(self._check_s, self._check)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -107,13 +109,6 @@ class ClientConnection(HttpToolsProtocol):
         """Waits until the socket has taken what was written, or is gone."""
         await self.flow.drain()
 
-    def _write_chunk(self, body: bytes) -> bool:
-        """For a streamed response that has begun. ASGI's `send` would need a task to run in."""
-        if self.flow.write_paused or self.transport.is_closing():
-            return False
-        self.transport.write(b"%x\r\n%b\r\n" % (len(body), body))
-        return True
-
     def _check(self) -> None:
         self._timer = self.loop.call_later(self._check_s, self._check)
         now, unsent = self.loop.time(), self.transport.get_write_buffer_size()
@@ -163,3 +158,16 @@ class ClientConnection(HttpToolsProtocol):
                 socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
             )
         self.transport.abort()
+
+
+class _ChunkWriter(Struct):
+    """For a streamed response that has begun. ASGI's `send` would need a task to run in."""
+
+    transport: asyncio.Transport
+    flow: FlowControl
+
+    def write(self, body: bytes) -> bool:
+        if self.flow.write_paused or self.transport.is_closing():
+            return False
+        self.transport.write(b"%x\r\n%b\r\n" % (len(body), body))
+        return True

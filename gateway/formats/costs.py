@@ -8,13 +8,14 @@ from gateway.core.text.jsontext import Json
 
 _WORDS = "cost|pric|usd|credits|spend|discount"
 _is_money = lru_cache(256)(re.compile(_WORDS, re.IGNORECASE).search)  # replies repeat their names
-_MONEY_BYTES = re.compile(_WORDS.encode())
+_MONEY_BYTES = _WORDS.encode().split(b"|")
+_NESTED = (dict, list)
 _ENVELOPES = ("response", "choices", "message", "delta")
 _PROVIDERS_OWN = re.compile("x_|_|provider|openrouter|meta$").match
 
 
 def may_state_cost(raw: bytes) -> bool:
-    return bool(_MONEY_BYTES.search(raw.lower()))  # several times as fast as IGNORECASE
+    return any(map(raw.lower().__contains__, _MONEY_BYTES))  # many times as fast as a pattern
 
 
 def without_cost(value: Any) -> Any:
@@ -28,7 +29,11 @@ def without_cost(value: Any) -> Any:
 
 def without_cost_beside_usage(document: Json) -> Json:
     """For a reply or an event. Its `usage` stays, since the call is priced from that."""
-    return {name: _inner(name, v) for name, v in document.items() if not _is_money(name)}
+    return {
+        name: _inner(name, value) if isinstance(value, _NESTED) else value
+        for name, value in document.items()
+        if not _is_money(name)
+    }
 
 
 def _inner(name: str, value: Any) -> Any:

@@ -14,6 +14,9 @@ from gateway.formats.translation import Translation
 
 
 class Relay:
+    __slots__ = ("_looks_for_stops", "_reader", "_streak", "_translation", "open_streak", "reply",
+                 "source")  # fmt: skip
+
     def __init__(
         self,
         request: ModelRequest,
@@ -28,6 +31,8 @@ class Relay:
         self._translation: Translation | None = None
         self._reader = sse.EventReader()
         self._streak: Streak | None = None
+        # The same, while the next chunk may be its next delta. If it is not, it is for `take`.
+        self.open_streak: Streak | None = None
         self._looks_for_stops = bool(translated.stops)  # in every delta
         if translated.options:
             self.source = FORMATS[target.api].reply(translated.request, rates, show_cost)
@@ -40,10 +45,6 @@ class Relay:
     def take_whole(self, document: object) -> None:
         self.source.take_whole(document)
         self.end()
-
-    def take_delta(self, chunk: bytes) -> bytes:
-        """For the client, if the chunk is just a streak's next delta. If not, it is for `take`."""
-        return self._streak.take(chunk) if self._streak and not self._reader.is_midway else b""
 
     def take(self, chunk: bytes, ready: list[bytes]) -> None:
         """Adds to `ready` what the client can have now, even if an error follows it.
@@ -64,6 +65,7 @@ class Relay:
         # The provider may be at work on something that the client is not shown.
         if self._translation and events and not any(ready) and not self.source.finished:
             ready.append(self.reply.keep_alive)
+        self.open_streak = None if self._reader.is_midway else self._streak
 
     def end(self) -> bytes:
         """After a finished reply: all that the client may have before the commit."""
@@ -88,7 +90,7 @@ class Relay:
 
     def _end_streak(self) -> bytes:
         """Returns what its text has set free, such as a tool call that waited for another."""
-        streak, self._streak = self._streak, None
+        streak, self._streak, self.open_streak = self._streak, None, None
         if not (streak and streak.length):
             return b""
         if self._translation:

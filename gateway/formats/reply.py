@@ -54,7 +54,7 @@ class Reply(ABC):
     content_type = ""  # if the client gets neither JSON nor events
     charge_of: Callable[[int], int] = int  # turns a cost into what the client is shown
     # The whole call's, given the reply's tokens: for a usage that goes out before the commit.
-    cost_of: Callable[[Usage], int | None] | None = None
+    cost_of: Callable[["Reply", Usage], int | None] | None = None
     _reported: Usage | None = None
 
     def __init__(self, ask: ModelRequest, rates: FindRates, show_cost: bool) -> None:

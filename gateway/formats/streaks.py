@@ -12,6 +12,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.json import decode
 
 from gateway.core.text import sse
@@ -57,24 +58,33 @@ class _Delta(NamedTuple):
         return b"".join(f.replace(b"%", b"%%") + v for f, v in zip(self.fixed, values, strict=True))
 
 
-@lru_cache(256)
-def _pattern(lengths: tuple[int, ...], kinds: tuple[bytes, ...]) -> re.Pattern[bytes]:
+class _Shape(Struct, frozen=True):
     """It knows only how long the fixed parts are, so that streams can share it."""
+
+    pattern: re.Pattern[bytes]
+    fixed_groups: tuple[int, ...]
+    text_group: int
+
+
+@lru_cache(256)
+def _shape(lengths: tuple[int, ...], kinds: tuple[bytes, ...]) -> _Shape:
     parts = (b"(.{%d})%b" % pair for pair in zip(lengths, (*kinds, _END), strict=True))
-    return re.compile(b"".join(parts), re.DOTALL)
+    pattern = re.compile(b"".join(parts), re.DOTALL)
+    text = pattern.groupindex["text"]
+    return _Shape(pattern, tuple(n for n in range(1, pattern.groups + 1) if n != text), text)
 
 
 class Streak:
+    __slots__ = ("_fixed", "_last", "_number", "_shape", "_template", "_text", "length")
+
     def __init__(self, first: _Delta, translated: _Delta | None) -> None:
         self.length = 0  # in deltas that the reply has not read yet
         self._text = bytearray()  # theirs, still escaped
-        self._fixed = first.fixed
-        self._pattern = _pattern(tuple(map(len, first.fixed)), first.kinds)
-        groups, text_group = range(1, self._pattern.groups + 1), self._pattern.groupindex["text"]
-        self._fixed_groups = tuple(n for n in groups if n != text_group)
+        self._fixed = b"".join(first.fixed)
+        self._shape = _shape(tuple(map(len, first.fixed)), first.kinds)
         self._template = translated.template() if translated else b""
         self._number = int(translated.value(_NUMBER) or 0) if translated else 0
-        self._last: re.Match[bytes]
+        self._last = b""
 
     @classmethod
     def after(cls, event: sse.Event, shown: bytes, source: Reply, reply: Reply) -> "Streak | None":
@@ -90,23 +100,26 @@ class Streak:
 
     def take(self, event: bytes) -> bytes:
         """Returns the event for the client, or nothing if these bytes are not the next delta."""
-        found = self._pattern.fullmatch(event)
-        if not found or found.group(*self._fixed_groups) != self._fixed:
+        shape = self._shape
+        found = shape.pattern.fullmatch(event)
+        if not found or b"".join(found.group(*shape.fixed_groups)) != self._fixed:
             return b""
         try:
-            if not decode(text := found["text"]):
+            if not decode(text := found[shape.text_group]):
                 return b""
         except ValueError:
             return b""
         self.length += 1
         self._text += text[1:-1]
-        self._last = found
+        self._last = event
         if not self._template:
             return event
         self._number += 1
         return self._template % {b"text": text, b"number": self._number}
 
     def as_one_event(self) -> sse.Event:
-        last, (start, end) = self._last.string, self._last.span("text")
+        found = self._shape.pattern.fullmatch(last := self._last)
+        assert found
+        start, end = found.span("text")
         joined = b'%b"%b"%b' % (last[:start], bytes(self._text), last[end:])
         return sse.EventReader().feed(joined)[0]

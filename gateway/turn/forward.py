@@ -45,8 +45,9 @@ async def forward(
     headers["x-gateway-dropped-messages"] = str(call.prompt.dropped_messages)
     exchange = _Exchange(call, headers, client, metrics, can_fall_back)
     relay, sent = exchange.relay, Outgoing({})
-    relay.source.cost_of = lambda usage: (
-        cost_of(call, relay.source, usage, is_limited=hold.is_limited).nano
+    # It is given the reply: one that referred to itself would keep its prompt until a collection.
+    relay.source.cost_of = lambda reply, usage: (
+        cost_of(call, reply, usage, is_limited=hold.is_limited).nano
     )
     client.failure = relay.reply.failure
     try:
@@ -89,6 +90,10 @@ async def forward(
 
 
 class _Exchange:
+    __slots__ = ("_call", "_can_fall_back", "_client", "_has_ended", "_headers", "_metrics",
+                 "_opening_until", "_send_now", "_unsent", "broke_off", "checksum", "relay",
+                 "streamed", "was_answered")  # fmt: skip
+
     def __init__(
         self,
         call: Call,
@@ -98,7 +103,7 @@ class _Exchange:
         can_fall_back: bool,
     ) -> None:
         self._call, self._headers, self._client, self._metrics = call, headers, client, metrics
-        self._can_fall_back = can_fall_back
+        self._can_fall_back, self._send_now = can_fall_back, client.send_now
         self._opening_until = 0.0
         self._has_ended = False
         self._unsent: list[bytes] = []
@@ -224,14 +229,15 @@ class _Exchange:
 
     def _take(self, chunk: bytes) -> bool:
         """Relays a chunk, which is empty at the end. Returns whether there is no more to do."""
-        if not (events := self.relay.take_delta(chunk)):
+        streak = self.relay.open_streak
+        if not (streak and (events := streak.take(chunk))):
             source, was_under_way = self.relay.source, self.relay.source.has_output
             self.streamed, self._has_ended = self.streamed or bool(chunk), not chunk
             self.relay.take(chunk, self._unsent)
             if not was_under_way or self._has_ended or source.finished or source.closed:
                 return False
             events, self._unsent[:] = b"".join(self._unsent), []
-        if not events or self._client.send_now(events):
+        if not events or self._send_now(events):
             return True
         self._unsent.append(events)
         return False

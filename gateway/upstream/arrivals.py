@@ -15,6 +15,9 @@ Take = Callable[[bytes], bool]  # is given a chunk, and says whether it wants th
 
 
 class _Listener(asyncio.Protocol):
+    __slots__ = ("_aiohttp", "_content", "_heard_at", "_is_between_chunks", "_loop", "_most_bytes",
+                 "_stall_s", "_take", "_timer", "_transport", "size", "stopped")  # fmt: skip
+
     def __init__(self, response: Response, take: Take, stall_s: float, most_bytes: float) -> None:
         connection = response.connection
         if connection.transport is None or connection.protocol is None:

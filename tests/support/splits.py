@@ -31,7 +31,7 @@ def relay_for(client, provider):
 
 
 def take(relay, chunk, ready):
-    if delta := relay.take_delta(chunk):
+    if relay.open_streak and (delta := relay.open_streak.take(chunk)):
         ready.append(delta)
     else:
         relay.take(chunk, ready)

@@ -75,7 +75,7 @@ class ChatReply(Reply):
             if wants_usage(self.request.body) and (usage := read_usage(chunk["usage"])):
                 self._usage_sent = True
                 priced = self._with_cost(
-                    chunk["usage"], self.cost_of(usage) if self.cost_of else None
+                    chunk["usage"], self.cost_of(self, usage) if self.cost_of else None
                 )
                 data = encode(chunk | {"usage": priced})
             elif choices:
