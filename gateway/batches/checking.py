@@ -199,7 +199,7 @@ class Checker:
         ]
         if not able:
             raise no_batches(members[0].provider.name)
-        able = [r for r in able if next(r.targets(self._endpoint)).api == self._endpoint]
+        able = [r for r in able if r.targets(self._endpoint)[0].api == self._endpoint]
         if not able:
             problem = f"is not served at {self.url} by its upstream, and a batch is not translated"
             raise invalid("model", f"{model!r} {problem}", "batches_not_supported")

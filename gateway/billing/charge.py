@@ -41,11 +41,10 @@ async def price(call: Call, result: Result, *, is_limited: bool) -> Charge:
         written = await count_texts(reply.written_texts(), call.turn.count)
         usage = usage or Usage(call.prompt.tokens)
         usage = replace(usage, completion=max(usage.completion, written), estimated=True)
-    usage, rates, cost, is_estimated, is_stated = cost_of(call, reply, usage, is_limited=is_limited)
-    if call.route.is_own:
-        return Charge(usage, rates, 0, 0, cost, is_estimated, is_stated)
-    margin = call.charge_of(cost) - cost if cost else 0
-    return Charge(usage, rates, cost, margin, 0, is_estimated, is_stated)
+    cost = cost_of(call, reply, usage, is_limited=is_limited)
+    ours, own_key = (0, cost.nano) if call.route.is_own else (cost.nano, 0)
+    margin = call.charge_of(ours) - ours if ours else 0
+    return Charge(cost.usage, cost.rates, ours, margin, own_key, cost.is_estimated, cost.is_stated)
 
 
 def ledger_entry(call: Call, result: Result, charge: Charge) -> LedgerEntry:

@@ -1,7 +1,8 @@
 """What the provider bills for a reply: its own figure, or else each model's work at its rates."""
 
 from dataclasses import replace
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.billing.call import Call
 from gateway.billing.models import tariff_of, usual_image_tariff
@@ -12,7 +13,7 @@ from gateway.formats.stated_cost import stated_cost
 from gateway.formats.table import CONVERSATION_FORMATS
 
 
-class Cost(NamedTuple):
+class Cost(Struct, frozen=True):
     usage: Usage  # of all the models that ran
     rates: Rates | None  # of the one that answered
     nano: int | None  # None if it has no known price

@@ -2,11 +2,12 @@
 
 import math
 import time
+from functools import lru_cache
 
 from gateway.billing.call import Call
 from gateway.core.conversation import handle_of
 from gateway.core.errors import GatewayError, invalid
-from gateway.core.money.limits import PERIODS, Budget, Scope, budget_for, limits_in, renewal
+from gateway.core.money.limits import PERIODS, Budget, Scope, Unit, budget_for, limits_in, renewal
 from gateway.core.settings import Limits
 from gateway.core.tenants import Caller
 from gateway.store.money.spend import Payer, RateLimit, Verdict
@@ -27,10 +28,16 @@ def limits_of(caller: Caller, user: str) -> list[tuple[Scope, str, Limits]]:
 
 def budgets_for(caller: Caller, payer: Payer) -> list[Budget]:
     """The longest period first, so that a refusal names the one that renews last."""
+    of_user = caller.settings.user_limits if payer.user else _NO_LIMITS
+    return [*_budgets(caller.settings.limits, caller.key.limits, of_user, payer.day, payer.month)]
+
+
+@lru_cache(4096)
+def _budgets(tenant: Limits, key: Limits, user: Limits, day: str, month: str) -> list[Budget]:
+    scopes: dict[Scope, Limits] = {"tenant": tenant, "key": key, "user": user}
     budgets = [
-        budget_for(limit, scope, payer.day, payer.month)
-        for scope, _, limits in limits_of(caller, payer.user)
-        if limits != _NO_LIMITS
+        budget_for(limit, scope, day, month)
+        for scope, limits in scopes.items()
         for limit in limits_in(limits)
         if limit.period != "minute"
     ]
@@ -38,18 +45,20 @@ def budgets_for(caller: Caller, payer: Payer) -> list[Budget]:
 
 
 def rate_limits_for(call: Call) -> list[RateLimit]:
-    request = call.turn.request
-    amounts = {
-        "requests": int(not call.number),  # a fallback is part of the same request
-        "tokens": call.prompt.tokens + (request.max_output or 0) * request.choices,
-    }
+    if not call.turn.request.is_clients:
+        return []
     return [
-        RateLimit(f"{unit}:{scope}:{handle_of(name)}", most, amounts[unit], scope, unit)
+        RateLimit(f"{unit}:{scope}:{handle_of(name)}", most, _taken(call, unit), scope, unit)
         for scope, name, limits in limits_of(call.turn.caller, call.payer.user)
-        if limits != _NO_LIMITS and request.is_clients
         for _, unit, period, most in limits_in(limits)
         if period == "minute"
     ]
+
+
+def _taken(call: Call, unit: Unit) -> int:
+    if unit == "requests":
+        return int(not call.number)  # a fallback is part of the same request
+    return call.prompt.tokens + (call.turn.request.max_output or 0) * call.turn.request.choices
 
 
 def rate_headers(limits: list[RateLimit], levels: list[int]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from gateway.billing.call import Call
 from gateway.billing.models import usual_image_tariff
 from gateway.core.money.amounts import Rates, Usage
 from gateway.core.money.limits import Need, Unit
-from gateway.formats.demand import Attachments, FurtherModel, attachments_in
+from gateway.formats.demand import NO_ATTACHMENTS, Attachments, FurtherModel, attachments_in
 from gateway.formats.images.tool import worst_usage as worst_picture
 from gateway.formats.outgoing import lifetime_asked
 from gateway.formats.table import FORMATS
@@ -14,7 +14,6 @@ from gateway.formats.table import FORMATS
 _LARGEST_WINDOW = 2_000_000  # for a model whose own is not known
 _MOST_PICTURE_TOKENS = 50_000  # gpt-4o-mini counts nearly this many
 _LONGER_RECORDING = 3  # times what is held for one, at the least bit rate of speech codecs
-_NO_ATTACHMENTS = Attachments()
 
 
 def worst_case(call: Call, allowance: int, *, may_be_limited: bool) -> Need | None:
@@ -22,7 +21,7 @@ def worst_case(call: Call, allowance: int, *, may_be_limited: bool) -> Need | No
     if call.route.is_own:
         return Need()
     prompt, demand, request = call.prompt, call.demand, call.turn.request
-    attached = attachments_in(prompt.draft) if may_be_limited else _NO_ATTACHMENTS
+    attached = attachments_in(prompt.draft) if may_be_limited else NO_ATTACHMENTS
     if not (counted := _cost(call, prompt.tokens, min(1, demand.tool_uses), attached)):
         return None
     fixed, per_token, unsized = counted

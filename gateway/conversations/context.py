@@ -116,7 +116,7 @@ async def next_context(
     source = await in_conversation(store, turn, Lineage(known.id), loaded)
     prompt = await source.fit(route, None)
     wire = CONVERSATION_FORMATS[request.endpoint]
-    messages = write_prompt(wire, prompt.draft, next(route.targets(request.endpoint)))
+    messages = write_prompt(wire, prompt.draft, route.targets(request.endpoint)[0])
     cut, summarised = prompt.cut or Cut(), source.thread.summarised
     problem = _summary_problem(known, turn.settings, cut)
     explanation = _explanation(prompt, turn.settings, summarised, problem)

@@ -14,9 +14,10 @@ Positions here are indexes into the records given, which are the newest of the c
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import accumulate, islice
 from operator import attrgetter
+
+from msgspec import Struct
 
 from gateway.core.errors import GatewayError, invalid
 from gateway.core.messages import Record
@@ -28,8 +29,7 @@ _MOST_READ = 20  # budgets' worth of tokens that are read to place a cut anew
 _TOKENS, _ROLE = attrgetter("tokens"), attrgetter("role")
 
 
-@dataclass(slots=True)
-class Bounds:
+class Bounds(Struct):
     room: int = UNLIMITED  # the window, less the reply, the pinned messages and the tools
     max_tokens: int = UNLIMITED
     max_messages: int = UNLIMITED
@@ -39,8 +39,7 @@ class Bounds:
     tool_tokens: int = UNLIMITED
 
 
-@dataclass(slots=True)
-class Fit:
+class Fit(Struct, frozen=True):
     cut: int
     first: int  # before the cut while a summary is on its way
     tool_cut: int  # the rounds before it leave; 0 if no more do

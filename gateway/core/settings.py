@@ -181,7 +181,7 @@ class History(Section):
     cache_ttl: CacheTtl = "auto"
 
 
-class Limits(Section, omit_defaults=True):
+class Limits(Section, omit_defaults=True, frozen=True):  # type: ignore[misc]
     """Each name says what is counted, and over which period: see core/money/limits.py."""
 
     usd_per_day: Decimal | None = None

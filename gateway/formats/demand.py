@@ -71,6 +71,7 @@ class Attachments(NamedTuple):
     has_any_size: bool = False  # a file or a recording, which may fill the window
 
 
+NO_ATTACHMENTS = Attachments()
 _PLAIN = Demand()
 
 
@@ -131,6 +132,8 @@ def attachments_in(draft: Draft) -> Attachments:
         if type(record.message.get("content")) is not str
         for kind in _kinds_of_parts(record.message)
     ]
+    if not kinds:
+        return NO_ATTACHMENTS
     return Attachments(
         pictures=sum("image" in kind or "screenshot" in kind for kind in kinds),
         has_audio=any("audio" in kind for kind in kinds),

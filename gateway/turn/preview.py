@@ -53,13 +53,13 @@ async def with_history(
 
     Returns it with the stored messages written into it, and the routes that have that API.
     """
-    routes = [route for route in routes if next(route.targets(api)).api == api]
+    routes = [route for route in routes if route.targets(api)[0].api == api]
     if not any(route.name == request.model for route in routes):
         problem = f"its upstream has no /{api} API, and this call cannot be translated"
         raise invalid("model", problem, "upstream_route_not_found")
     asked, wire = replace(request, endpoint=api), CONVERSATION_FORMATS[api]
     source, route, prompt = await preview(services, caller, asked, routes)
-    target = next(route.targets(api))
+    target = route.targets(api)[0]
     sent = outgoing(asked, TranslatedRequest(asked), prompt.draft, target, None, None).body
     whole = replace(
         request,

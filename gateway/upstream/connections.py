@@ -9,13 +9,13 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator
 from functools import cached_property
-from typing import NamedTuple
 from weakref import WeakSet
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import StreamWriter
+from msgspec import Struct
 from multidict import CIMultiDictProxy
 from yarl import URL
 
@@ -40,7 +40,7 @@ class Address:
         self.target = str(url.with_user(None)) if is_relayed else url.raw_path_qs
 
 
-class Response(NamedTuple):
+class Response(Struct, frozen=True):
     status: int
     headers: CIMultiDictProxy[str]
     content: aiohttp.StreamReader

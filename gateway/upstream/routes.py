@@ -4,7 +4,7 @@ import asyncio
 import copy
 import gc
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -54,6 +54,7 @@ class Route:
     output_cap: int | None = None  # learnt too
     is_own: bool = False  # one tenant's copy, on its own key
     models: Mapping[str, Model] = field(default_factory=dict)  # the whole table
+    _targets: dict[str, list[Target]] = field(default_factory=dict, init=False)  # by endpoint
 
     @property
     def account(self) -> Account:
@@ -69,21 +70,24 @@ class Route:
             self.provider.catalogue_id, self.upstream_model
         )
 
-    def targets(self, endpoint: str) -> Iterator[Target]:
+    def targets(self, endpoint: str) -> list[Target]:
         """The formats that a call can go up in: first its own, if the upstream has that."""
-        provider, apis = self.provider, [endpoint]
-        if endpoint in CONVERSATION_FORMATS:
-            apis = [api for api in provider.apis if api not in self.refused] or provider.apis
-        for api in sorted(apis, key=endpoint.__ne__):
-            marks = ""
-            if wire := CONVERSATION_FORMATS.get(api):
-                model, usual = self.upstream_model, wire.cache_field
-                marks = cache_marks(self.settings, provider.catalogue_id, model, usual)
-            marks = "" if marks in self.refused else marks
-            yield Target(provider.name, self.upstream_model, self.name, api, self.refused, marks)
+        if endpoint not in self._targets:
+            apis, offered = [endpoint], self.provider.apis
+            if endpoint in CONVERSATION_FORMATS:
+                apis = [api for api in offered if api not in self.refused] or offered
+            self._targets[endpoint] = list(map(self._target, sorted(apis, key=endpoint.__ne__)))
+        return self._targets[endpoint]
+
+    def _target(self, api: str) -> Target:
+        provider, model, marks = self.provider, self.upstream_model, ""
+        if wire := CONVERSATION_FORMATS.get(api):
+            marks = cache_marks(self.settings, provider.catalogue_id, model, wire.cache_field)
+        marks = "" if marks in self.refused else marks
+        return Target(provider.name, model, self.name, api, self.refused, marks)
 
     def cache_rules(self, endpoint: str) -> CacheRules:
-        return next(self.targets(endpoint)).cache
+        return self.targets(endpoint)[0].cache
 
     def reply_room(self, max_output: int | None) -> int | None:
         """How much of the window to leave for a reply that may be as long as `max_output`.

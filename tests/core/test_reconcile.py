@@ -12,8 +12,8 @@ from tests.support.tenant import A, S, T, U, calls
 
 def after(mode, stored_messages, request_messages):
     stored, request = records(stored_messages, stored=True), records(request_messages)
-    if usual := reconcile_by_hash(mode, request, len(stored), chain(stored)):
-        return stored_messages[: usual.keep] + request_messages[usual.skip :]
+    if (repeated := reconcile_by_hash(mode, request, len(stored), chain(stored))) is not None:
+        return stored_messages + request_messages[repeated:]
     alignment = align(stored, request, is_whole=mode == "replace")
     revision = revise(stored, request, alignment, 0)
     live = stored[: revision.keep] + revision.carried + request[alignment.new :]

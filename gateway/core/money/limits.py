@@ -7,6 +7,7 @@ the usage counters. The manual calls a budget of requests or tokens a quota.
 
 import math
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 from typing import Literal, NamedTuple, cast
 from zoneinfo import ZoneInfo
 
@@ -62,13 +63,14 @@ class Need(NamedTuple):
         return self.fixed + math.ceil(self.per_token * reply_tokens) + self.unsized
 
 
-def limits_in(limits: Limits) -> list[Limit]:
+@lru_cache(4096)
+def limits_in(limits: Limits) -> tuple[Limit, ...]:
     """Those that are set, with the longest period first."""
-    return [
+    return tuple(
         Limit(name, unit, period, to_nano(most) if unit == "usd" else most)
         for name, unit, period in _UNIT_AND_PERIOD
         if (most := getattr(limits, name)) is not None
-    ]
+    )
 
 
 def budget_for(limit: Limit, scope: Scope, day: str, month: str) -> Budget:

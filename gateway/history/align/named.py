@@ -63,10 +63,11 @@ async def named_thread(store: Store, turn: Turn, loaded: Loaded) -> Thread:
     if may_be_side_call(turn) and not loaded.claimed:
         return one_off(turn, not_stored="side_call")
     thread = continued(conversation, turn.pinned or conversation.pinned, loaded.tail, [])
+    length, head = conversation.length, conversation.head
     if request.position is not None:
         skip, thread = await at_position(store, turn, thread, request.position)
-    elif usual := reconcile_by_hash(request.mode, incoming, conversation.length, conversation.head):
-        if skip := usual.skip:
+    elif (repeated := reconcile_by_hash(request.mode, incoming, length, head)) is not None:
+        if skip := repeated:
             thread = replace(thread, copies=dict(enumerate(incoming[:skip])))
     else:
         skip, thread = await _aligned(store, turn, thread)

@@ -1,7 +1,6 @@
 """A write as it travels to a script: its records go apart, since Lua never decodes one."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -46,7 +45,7 @@ class Payload(Struct, omit_defaults=True):
     refusal: Refusal | None = None  # found while it was prepared; the call is still to be billed
 
 
-class Parcel(NamedTuple):
+class Parcel(Struct, frozen=True):
     text: TextWrite  # without its records
     payload: Payload
     records: Sequence[bytes] = ()

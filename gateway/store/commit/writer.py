@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.conversation import Conversation
@@ -25,7 +25,7 @@ from gateway.store.redis import Link
 _MOST_TRIES = 20
 
 
-class WriteResult(NamedTuple):
+class WriteResult(Struct, frozen=True):
     outcome: str  # stored, none, repeated, a Refusal, or unprepared
     start: int = 0  # the position of the first new record, for a write without a call
     now: Conversation | None = None  # what an unprepared write is to be prepared for

@@ -26,5 +26,5 @@ class Given(NamedTuple):
 
 
 def given(kind: Kind, ids: Iterable[str]) -> list[Given]:
-    hashes = [handle_of(id_) for id_ in ids if id_][:MOST_AT_ONCE]
+    hashes = list(map(handle_of, filter(None, ids)))[:MOST_AT_ONCE]
     return [Given(kind, _DAYS[kind] * 86_400_000, MOST_KEPT, hashes)] if hashes else []
