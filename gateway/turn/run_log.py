@@ -67,6 +67,7 @@ class RunLog:
         """If Redis is away, this goes on in the background."""
         if self._writer:
             self._writer.cancel()
+            self._writer = None  # its traceback refers back to this log
         if self._is_refused:
             return
         if self._store.link.is_up_for(0.1):  # or the first reader would wait out a second timeout

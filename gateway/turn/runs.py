@@ -130,7 +130,8 @@ class _RunClient(Client):
 
     async def end(self, raised: GatewayError | None) -> None:
         """An error that was raised before the first reader had an answer is left to the caller."""
-        if not (log := self._log):
+        log, self._log = self._log, None  # it refers back to this client
+        if not log:
             return
         first, error = self._first, events_gone() if log.is_erased else raised or self._error
         events = self._logged(log, self._last_events(log, error))
