@@ -24,6 +24,7 @@ _SUPPORTED = (
 
 def error_response(request: Request[Any, Any, Any], exception: Exception) -> Response[bytes]:
     error = as_gateway_error(request, exception)
+    error.drop_frames()
     path = request.scope["path"].removeprefix("/v1/")
     wire = next((wire for wire in FORMATS.values() if path.startswith(wire.path)), None)
     if path.startswith(("models", "files")) and is_anthropics_client(request):

@@ -93,6 +93,7 @@ async def _serve(endpoint: Endpoint, request: GatewayRequest, receive: Receive, 
             await record_refusal(request, endpoint, asked, error)
         if not client.started:
             raise error from None
+        error.drop_frames()
         await client.fail(error)
     finally:
         client.close()

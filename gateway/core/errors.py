@@ -41,6 +41,12 @@ class GatewayError(Exception):
         known = {"message": self.message, "type": self.kind, "param": self.param, "code": self.code}
         return {"error": self.extra | known}
 
+    def drop_frames(self) -> None:
+        """For one that is handled. Its frames refer back to it, and hold a request's text."""
+        cause: BaseException | None = self
+        while cause:
+            cause.__traceback__, cause = None, cause.__context__
+
 
 class StoreUnavailable(GatewayError):
     """Redis did not answer, or cannot take the command now. The command may have run."""

@@ -47,6 +47,7 @@ async def call_model(
             alerts = config.budget_webhook is not None
             hold = await admit(store, call, alerts=alerts, timezone=config.billing_timezone)
         except GatewayError as refusal:
+            refusal.drop_frames()
             plan = after_refusal(plan, turn.caller.tenant, refusal, results)
             continue
         try:

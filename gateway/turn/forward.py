@@ -61,6 +61,8 @@ async def forward(
         error = failure
     except (Exception, asyncio.CancelledError) as other:
         interruption = other
+    if error:
+        error.drop_frames()
     seconds, source = time.perf_counter() - began, relay.source
     relay.assemble(streamed=exchange.streamed)
     # Until the provider is heard from, it may be at work on the prompt.

@@ -192,7 +192,7 @@ class Routes:
     async def close_unused(self) -> None:
         """The providers that a reload replaced, once no call has a route to them."""
         self._looks += 1
-        # A failed call's traceback holds its routes in a cycle, which an idle worker would never
+        # A traceback may hold a call's routes in a cycle, which an idle worker would never
         # collect. Collecting pauses the worker, so the looks that do it are ever further apart.
         if self._looks.bit_count() == 1 and any(kept() for kept in self._retired.values()):
             gc.collect()
