@@ -79,6 +79,6 @@ def change(admin: Admin, tenant: str, key_id: str, settings: Json) -> None:
 @click.argument("key_id")
 @with_admin
 def revoke(admin: Admin, tenant: str, key_id: str) -> None:
-    """Revoke a key, on every worker within a second."""
+    """Revoke a key, on every worker at once."""
     admin.call("DELETE", "tenants", tenant, "keys", key_id)
     click.echo(f"Revoked {key_id}.")

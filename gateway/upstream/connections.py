@@ -24,6 +24,9 @@ from gateway.core.uploads import Form
 Body = bytes | Form | None
 
 _SLICE_BYTES = 2**20
+_SURELY_SENT_BYTES = 2**16
+_REPEATABLE = ("GET", "DELETE")
+_INTERIM = (100, 102, 103)
 _CLOSED = (
     aiohttp.ServerDisconnectedError,
     aiohttp.ClientOSError,
@@ -65,22 +68,31 @@ class Connections:
         self, method: str, address: Address, headers: dict[str, str], body: Body
     ) -> Response:
         """Returns once the response's headers are in."""
-        connection = await self._pooled.connect(address.request, [], self._timeout)
-        if not (was_kept := connection.protocol in self._used):
-            self._used.add(connection.protocol)
+        connection, was_kept = await self._take(address)
         try:
             return await _exchange(connection, method, address, headers, body)
         except _CLOSED as error:
             has_answered = not isinstance(getattr(error, "message", ""), str)
-            if has_answered or not was_kept:
+            if has_answered or not (was_kept or method in _REPEATABLE):
                 raise
-        # The provider had given that connection up, and never saw the call.
+        # Most likely the provider had given that connection up, and never saw the call.
         connection = await self._unpooled.connect(address.request, [], self._timeout)
         return await _exchange(connection, method, address, headers, body)
 
     async def close(self) -> None:
         await self._pooled.close()
         await self._unpooled.close()
+
+    async def _take(self, address: Address) -> tuple[Connection, bool]:
+        """With whether it has served before."""
+        while True:
+            connection = await self._pooled.connect(address.request, [], self._timeout)
+            if (protocol := connection.protocol) not in self._used:
+                self._used.add(protocol)
+                return connection, False
+            if protocol is not None and not protocol.should_close:
+                return connection, True
+            connection.close()  # what came while it was idle would be taken for the next reply
 
     @cached_property
     def _pooled(self) -> aiohttp.TCPConnector:
@@ -111,11 +123,13 @@ async def _exchange(
         else:
             await writer.write(body or b"", drain=False)
         head, content = await protocol.read()
-        while head.code < 200:  # such as 103 Early Hints
+        while head.code in _INTERIM:
             head, content = await protocol.read()
     except BaseException:
         _drop(connection, upload)
         raise
+    if head.code >= 300 and int(fields.get("content-length", 0)) > _SURELY_SENT_BYTES:
+        protocol.force_close()  # a provider that refuses early may never read the rest
     return Response(head.code, head.headers, content, connection, upload)
 
 
@@ -124,8 +138,10 @@ async def _upload(protocol: ResponseHandler, writer: StreamWriter, body: bytes |
         async for piece in body.chunks() if isinstance(body, Form) else _slices(body):
             await writer.write(piece)
             await asyncio.sleep(0)  # a fast socket never makes it wait
-    except (OSError, ValueError) as error:  # the socket is gone, or the file cannot be read
-        protocol.set_exception(aiohttp.ClientOSError(), error)
+    except ConnectionError:
+        pass  # the protocol reports that itself, after any answer that came first
+    except (OSError, ValueError) as error:  # the file cannot be read
+        protocol.set_exception(aiohttp.ClientConnectionError(), error)
 
 
 async def _slices(whole: bytes) -> AsyncIterator[bytes]:

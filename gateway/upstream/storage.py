@@ -12,7 +12,7 @@ from gateway.core.files import StoredFile
 from gateway.core.text.jsontext import Json, decode, encode
 from gateway.core.uploads import Form, Upload
 from gateway.upstream.failures import ProviderError, unreachable
-from gateway.upstream.provider import Answer, Provider
+from gateway.upstream.provider import Provider
 
 FILE_ID = re.compile(r"\w[\w.:=-]{0,255}", re.ASCII)  # so that it is one segment of a path
 LONGEST_OPENAI_EXPIRY_S = 30 * 86_400
@@ -57,9 +57,8 @@ async def describe(provider: Provider, file: StoredFile) -> StoredFile:
 
 async def download(provider: Provider, file_id: str) -> AsyncIterator[bytes]:
     """The provider's refusal is raised here, before any of the content is read."""
-    answer = await provider.send(f"files/{file_id}/content", None, {})
-    answer.most_bytes = math.inf
-    return _chunks(answer)
+    await anext(chunks := _content(provider, file_id))
+    return chunks
 
 
 async def delete(provider: Provider, file_id: str) -> None:
@@ -74,8 +73,12 @@ async def delete(provider: Provider, file_id: str) -> None:
             raise unreachable(provider.name, "did not delete the file")
 
 
-async def _chunks(answer: Answer) -> AsyncIterator[bytes]:
+async def _content(provider: Provider, file_id: str) -> AsyncIterator[bytes]:
+    """Its first chunk is empty. From then on, dropping it closes the connection."""
+    answer = await provider.send(f"files/{file_id}/content", None, {})
+    answer.most_bytes = math.inf
     try:
+        yield b""
         while chunk := await answer.next_chunk():
             yield chunk
     finally:

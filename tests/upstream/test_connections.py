@@ -11,6 +11,7 @@ import pytest
 import uvloop
 
 from gateway.core.settings import Timeouts, Upstream
+from gateway.upstream import storage
 from gateway.upstream.failures import ProviderError
 from gateway.upstream.provider import Provider
 
@@ -27,6 +28,7 @@ class Server:
     def __init__(self, answers, reads_bodies):
         self._answers, self._reads_bodies = list(answers), reads_bodies
         self.writers, self.heads, self.bodies = [], [], []
+        self.hung_up = asyncio.Event()
 
     async def serve(self, reader, writer):
         self.writers.append(writer)
@@ -38,6 +40,7 @@ class Server:
                 writer.write(answer) if (answer := self._answers.pop(0)) else writer.close()
                 if not self._reads_bodies:
                     return
+        self.hung_up.set()
 
 
 @asynccontextmanager
@@ -92,13 +95,40 @@ async def test_a_call_that_a_new_connection_took_is_not_sent_twice():
 
 
 @on_a_loop
+async def test_a_read_goes_again_whichever_connection_dropped_it():
+    async with provider_of(b"", reply(b"again")) as (provider, _):
+        assert await ask(provider, None) == b"again"
+
+
+@on_a_loop
 async def test_a_refusal_is_heard_while_a_long_body_is_still_going_out():
-    async with provider_of(reply(status=413), reply(), reads_bodies=False) as (provider, server):
-        with pytest.raises(ProviderError) as refusal:
-            await ask(provider, LONG)
-        assert refusal.value.upstream_status == 413
+    for body in (LONG, LONG[:900_000]):
+        answers = reply(status=413), reply()
+        async with provider_of(*answers, reads_bodies=False) as (provider, server):
+            with pytest.raises(ProviderError) as refusal:
+                await ask(provider, body)
+            assert refusal.value.upstream_status == 413
+            await ask(provider)
+            assert len(server.writers) == 2
+
+
+@on_a_loop
+async def test_what_comes_on_an_idle_connection_is_no_call_s_reply():
+    async with provider_of(reply(b"first"), reply(b"second")) as (provider, server):
         await ask(provider)
-        assert len(server.writers) == 2
+        server.writers[0].write(reply(b"stray"))
+        await asyncio.sleep(0.05)  # for the loop to read it
+        assert await ask(provider) == b"second"
+
+
+@on_a_loop
+async def test_a_download_that_is_never_read_gives_its_connection_up():
+    problems = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, problem: problems.append(problem))
+    async with provider_of(reply(b"content")[:-2]) as (provider, server):
+        await storage.download(provider, "file-1")
+        await asyncio.wait_for(server.hung_up.wait(), 30)
+    assert problems == []
 
 
 @on_a_loop
