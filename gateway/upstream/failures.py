@@ -34,9 +34,10 @@ _TOO_LONG = _any_of(
 )
 # A limit per minute speaks of tokens too. Waiting helps, unless one request is over all of it.
 _OVER_A_LIMIT = _any_of(r"too[_ ](long|large|big)|context[_ ]|reduce the length")
+# Not "exceeded your current quota", which Gemini also says of a limit per minute.
 _ACCOUNT = _any_of(
     r"insufficient[_ ](quota|balance|credits?|funds)",
-    r"credit balance|billing[_ ](error|hard|not)|exceeded your current quota",
+    r"credit balance|billing[_ ](error|hard|not)",
     r"(reached your specified (workspace )?)?api usage limits",
     r"api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key",
     r"authentication_error|(organization|account) (has been|is) (disabled|deactivated|suspended)",
@@ -135,7 +136,7 @@ def from_payload(
     inner = (details.get(name) for name in ("status_code", "code", "status"))
     stated = status or next((n for n in inner if isinstance(n, int) and 400 <= n < 600), None)
     fault = _fault(stated, f"{kind} {code}", message, names_field=bool(param))
-    if fault == "account" and stated != 429:
+    if fault == "account":
         # The body may quote the operator's key or balance, and a 401 would blame the tenant's.
         is_unpaid = stated == 402 or (
             stated not in (401, 403, 407) and "key" not in message.lower()

@@ -57,14 +57,10 @@ class OwnKeyProvider(Provider):
         return self._as_the_tenants(super().error_in_reply(payload, status))
 
     def _as_the_tenants(self, error: ProviderError) -> ProviderError:
-        if error.fault != "account":
+        if error.fault != "account" or error.code not in _REFUSALS:
             return error
-        if error.code in _REFUSALS:
-            # Not a 401, which would blame the key that the tenant has for the gateway.
-            told = self._about_the_key(403, *_REFUSALS[error.code])
-        else:
-            problem = f"was refused: {error.message.rstrip('.')}"
-            told = self._about_the_key(error.status, problem, error.code)
+        # Not a 401, which would blame the key that the tenant has for the gateway.
+        told = self._about_the_key(403, *_REFUSALS[error.code])
         told.words = told.message if error.words == error.message else error.words
         told.upstream_status = error.upstream_status
         told.upstream_request_id = error.upstream_request_id

@@ -79,3 +79,29 @@ def test_a_usage_limit_is_the_operators_account(tenant, provider, wording):
     reply = tenant.post("U")
     assert (reply.status_code, reply.json()["error"]["code"]) == (502, "upstream_account_unpaid")
     assert wording not in reply.text
+
+
+QUOTA = "You exceeded your current quota, please check your plan and billing details."
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": QUOTA, "type": "insufficient_quota", "code": "insufficient_quota"},
+        {"message": "Your account is not active. See your plan.", "code": "billing_not_active"},
+        {"message": "Insufficient balance on your plan: -3.12.", "code": "1113"},
+    ],
+)
+def test_an_empty_account_is_not_the_tenants_429(tenant, provider, error, stream):
+    provider.then(Plan(status=429, body={"error": error}))
+    reply = tenant.post("U", stream=stream)
+    assert (reply.status_code, reply.json()["error"]["code"]) == (502, "upstream_account_unpaid")
+    assert reply.headers["x-should-retry"] == "false" and "your plan" not in reply.text
+
+
+def test_a_limit_per_minute_in_the_same_words_stays_a_429(tenant, provider):
+    error = {"code": 429, "message": QUOTA, "status": "RESOURCE_EXHAUSTED"}
+    provider.then(Plan(status=429, body=[{"error": error}], headers={"retry-after": "26"}))
+    reply = tenant.post("U")
+    assert (reply.status_code, reply.headers["retry-after"]) == (429, "26")
