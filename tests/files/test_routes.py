@@ -114,7 +114,7 @@ def test_a_browser_only_saves_the_content(tenant):
     assert headers["content-type"] == "application/octet-stream"
     assert headers["content-disposition"].startswith("attachment; filename*=UTF-8''x%")
     assert (headers["x-content-type-options"], headers["content-security-policy"]) == (
-        "nosniff", "sandbox",
+        "nosniff", "sandbox; default-src 'none'",
     )  # fmt: skip
 
 
