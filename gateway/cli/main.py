@@ -1,6 +1,7 @@
 """The `gateway` command. A subcommand's module is loaded only when it runs, for a quick start."""
 
 import gc
+import os
 from importlib import import_module
 from typing import Any
 
@@ -45,6 +46,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(20_000)  # imports make little garbage, and looking for it slows a start
+        # Before numpy loads. Its threads would spin on every core after each of recall's products.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return super().invoke(ctx)
         except StartupError as error:

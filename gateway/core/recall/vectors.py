@@ -1,20 +1,14 @@
 """Embeddings as sketches of a fixed, small size, and how close a question is to each.
 
 A sketch is the signs of a vector after a fixed rotation. Sketches are part of the stored format.
-numpy is imported on first use, in a thread, so that only `recall_model` makes a worker load it.
 """
-
-# ruff: noqa: PLC0415
-from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
 from hashlib import shake_128
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import NDArray
 
 BITS = 512
 SKETCH = BITS // 8  # bytes. All zero for a message that has no text
@@ -24,8 +18,6 @@ _SAMPLE = 1024
 
 
 def sketches_of(vectors: Sequence[Sequence[float]]) -> list[bytes]:
-    import numpy as np
-
     return [row.tobytes() for row in np.packbits(_rotated(vectors) > 0, axis=1)]
 
 
@@ -34,8 +26,6 @@ def closest(question: Sequence[float], sketches: bytes, most: int) -> dict[int, 
 
     Models differ widely in what a given cosine means, but not in this.
     """
-    import numpy as np
-
     rotated = _rotated([question])[0]
     words = np.frombuffer(sketches, np.uint64).reshape(-1, BITS // 64)
     present = np.flatnonzero(words[:, 0] | words[:, 1])
@@ -60,8 +50,6 @@ def closest(question: Sequence[float], sketches: bytes, most: int) -> dict[int, 
 
 def _rotated(vectors: Sequence[Sequence[float]]) -> NDArray[np.float32]:
     """Random signs, then a Hadamard transform. Dimensions past `BITS` are folded in."""
-    import numpy as np
-
     given = np.asarray(vectors, np.float32)
     count, size = given.shape
     flips = np.frombuffer(shake_128(b"turnkeep").digest(size), np.uint8) & 1
@@ -72,7 +60,5 @@ def _rotated(vectors: Sequence[Sequence[float]]) -> NDArray[np.float32]:
 
 @cache
 def _hadamard() -> NDArray[np.float32]:
-    import numpy as np
-
     indexes = np.arange(BITS)
     return np.where(np.bitwise_count(indexes[:, None] & indexes) & 1, -1, 1).astype(np.float32)
