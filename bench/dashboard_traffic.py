@@ -92,7 +92,7 @@ async def new_callers(
     store, directory = services.store, services.directory
     retention = RetentionRecorder(store, directory, services.jobs)
     tenants = Tenants(store, directory, services.routes, retention)
-    await tenants.create(tenant, settings)
+    await tenants.create(tenant, settings, reuse_id=False)
     keys = [await tenants.issue_key(tenant, KeySettings(name=name)) for name in key_names]
     return [await services.directory.authenticate(str(key.key)) for key in keys]
 

@@ -17,7 +17,7 @@ from tests.support.servers import eventually
 @click.option("--length", default=10, type=click.IntRange(1, 1000), help="Turns a conversation.")
 @click.option("--recall", is_flag=True)
 def memory(database: str, turns: int, length: int, recall: bool) -> None:
-    """Redis's memory when cold, against warm. The ledger is left out of both."""
+    """Redis's memory when cold, against warm. The ledger and its index are left out of both."""
     talk, conversations = Talk(), turns // length
     history = {"recall_tokens": 500 * recall}
     with archived_tenant(database, 10**9, history=history) as tenant:
@@ -48,7 +48,8 @@ def _bytes(tenant: Archived) -> int:
         tenant.redis.delete(name)
     eventually(lambda: not tenant.redis.keys("gw:data:*:committed:*"), 60)
     eventually(lambda: not tenant.redis.info("memory")["lazyfree_pending_objects"], 60)
-    ledger = tenant.redis.memory_usage(f"gw:usage:{{{tenant.id}}}:ledger", samples=0)
+    names = (f"gw:usage:{{{tenant.id}}}:{name}" for name in ("ledger", "ledger-index"))
+    ledger = sum(tenant.redis.memory_usage(name, samples=0) for name in names)
     info = tenant.redis.info("memory")
     return int(
         info["used_memory"]
