@@ -182,7 +182,10 @@ class History(Section):
 
 
 class Limits(Section, omit_defaults=True, frozen=True):  # type: ignore[misc]
-    """Each name says what is counted, and over which period: see core/money/limits.py."""
+    """Each name says what is counted, and over which period: see core/money/limits.py.
+
+    It is frozen so that the budgets which follow from it can be cached.
+    """
 
     usd_per_day: Decimal | None = None
     usd_per_month: Decimal | None = None

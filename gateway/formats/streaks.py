@@ -6,6 +6,9 @@ ends, they are read as a single delta that has all of their text.
 
 So a reply has one way to be read. Whatever else an event says, such as an error or a cost, makes
 it differ, which ends the streak.
+
+Between two chunks, a stream's objects leave the processor's caches. So the classes that a delta
+passes through have `__slots__`, and keep few objects of their own.
 """
 
 import re
