@@ -1,7 +1,7 @@
 """Sends requests on the kept-alive connections to one upstream.
 
 aiohttp connects, pools and parses. Its session is left out: redirects, cookies, tracing and a task
-for each body are of no use here, and cost a twelfth of a plain turn. pyproject.toml bounds its
+for each body are of no use here, and cost a tenth of a plain turn. pyproject.toml bounds its
 version, and tests/upstream covers the layer that is used.
 """
 
