@@ -3,14 +3,17 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, ClassVar
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 import platformdirs
 import yaml
 from msgspec import inspect
+from yarl import URL
 
 from gateway.core.errors import GatewayError, StartupError, invalid
 from gateway.core.plans import own_settings, under_plan
@@ -83,6 +86,7 @@ def load_config(given: Path | None, only: Collection[str] | None = None) -> Conf
             raise invalid(None, "the file must hold settings, such as `server: {port: 8080}`")
         settings = _with_environment(_expanded(_part(raw or {}, only), ""))
         config = convert(_with_defaults(_part(settings, only), path.parent), Config)
+        _check_addresses(config)
         _check(config, as_object(settings.get("tenants")))
     except GatewayError as error:
         raise StartupError(f"{path}: {error.message}") from None
@@ -168,6 +172,31 @@ def _with_defaults(settings: Json, folder: Path) -> Json:
     if isinstance(data_dir := settings.get("data_dir", os.path.abspath(default)), str):
         settings["data_dir"] = str((folder / Path(data_dir).expanduser()).absolute())
     return settings
+
+
+def _check_addresses(config: Config) -> None:
+    with _reading_url("redis.url"):
+        _ = urlsplit(config.redis.url or "").port  # as redis-py does, which allows more than yarl
+    for name, section in (("prices", config.prices), ("budget_webhook", config.budget_webhook)):
+        with _reading_url(f"{name}.url"):
+            URL(section.url if section and section.url else "")
+    for name, upstream in config.upstreams.items():
+        with _reading_url(path := f"upstreams.{name}.base_url"):
+            url = URL(upstream.base_url)
+        login = (url.user or "") + (url.password or "")
+        if login and upstream.api_key and upstream.auth_header.lower() == "authorization":
+            raise invalid(path, "has a login, which needs the header of api_key; remove one")
+        if max(login, default="") > "\xff":
+            raise invalid(path, "has a login outside Latin-1; put it in headers.Authorization")
+
+
+@contextmanager
+def _reading_url(path: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError:
+        # Not the error's text: that may quote a password.
+        raise invalid(path, "has a bad host or port, or a password to percent-encode") from None
 
 
 def _check(config: Config, as_written: Json) -> None:

@@ -7,6 +7,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
+
+def _like(pattern: str, in_words: str) -> Meta:
+    """Text of a certain shape. An error says "must be" and the words."""
+    return Meta(pattern=rf"\A(?:{pattern})\Z", description=in_words)
+
+
 Mode = Literal["auto", "append", "replace", "read", "off"]
 Strategy = Literal["tokens", "window", "summary", "none"]
 CacheTtl = Literal["auto", "5m", "30m", "1h", "12h"]
@@ -16,15 +22,24 @@ Positive = Annotated[int, Meta(ge=1, le=10**12)]
 Duration = Annotated[float, Meta(gt=0, le=10**7)]
 Days = Annotated[float, Meta(gt=0, le=36_500)]
 Label = Annotated[str, Meta(max_length=256)]
-TenantId = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
+TenantId = Annotated[str, _like(r"[A-Za-z0-9_-]{1,64}", "1 to 64 of A-Z, a-z, 0-9, _ and -")]
 PlanId = TenantId
 Metadata = Annotated[
     dict[Annotated[str, Meta(min_length=1, max_length=64)], Annotated[str, Meta(max_length=512)]],
     Meta(max_length=32),
 ]
 SecretKey = Annotated[str, Meta(min_length=16)]
-HttpUrl = Annotated[str, Meta(pattern=r"^https?://[^/\s]+")]
-Origin = Annotated[str, Meta(pattern=r"\A(\*|[A-Za-z-]+://[^/\s*]+)\Z")]
+HttpUrl = Annotated[str, _like(r"https?://[^/\s].*", "an http:// or https:// URL")]
+RedisUrl = Annotated[str, _like(r"(rediss?|unix)://.*", "a redis://, rediss:// or unix:// URL")]
+Origin = Annotated[
+    str, _like(r"\*|[A-Za-z-]+://[^/\s*]+", "* or like https://app.example.com, with no path")
+]
+HostAndPort = Annotated[str, _like(r"\S+:\d+", "like host:26379")]
+HeaderName = Annotated[
+    str, _like(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "a header's name alone, with no space or colon")
+]
+HeaderValue = Annotated[str, _like(r"[^\x00-\x08\x0a-\x1f\x7f]*", "one line of text")]
+_KEY_IN_WORDS = "ASCII characters, with no spaces"
 
 # Lua compares budgets as doubles, which hold nano-dollars exactly up to here.
 MAX_USD = 9_000_000
@@ -64,13 +79,13 @@ class ServerSettings(Section):
 
 class Sentinel(Section):
     master: str
-    nodes: Annotated[list[Annotated[str, Meta(pattern=r"^\S+:\d+$")]], Meta(min_length=1)]
+    nodes: Annotated[list[HostAndPort], Meta(min_length=1)]
     username: str | None = None
     password: str | None = None
 
 
 class Redis(Section):
-    url: Annotated[str, Meta(pattern=r"^(rediss?|unix)://")] | None = None
+    url: RedisUrl | None = None
     cluster: bool = False
     sentinel: Sentinel | None = None
     timeout_s: Duration = 1.25
@@ -91,9 +106,9 @@ class Timeouts(Section):
 
 class Upstream(Section):
     base_url: HttpUrl
-    api_key: Annotated[str, Meta(pattern=r"\A[!-~]*\Z")] | None = None
-    auth_header: str = "Authorization"
-    headers: dict[str, str] = {}
+    api_key: Annotated[str, _like("[!-~]*", _KEY_IN_WORDS)] | None = None
+    auth_header: HeaderName = "Authorization"
+    headers: dict[HeaderName, HeaderValue] = {}
     query: dict[str, str] = {}
     provider: str | None = None
     stream_options: bool = True
@@ -208,7 +223,7 @@ class KeySettings(Section):
 
 
 class ConfiguredKey(KeySettings, kw_only=True):
-    key: Annotated[str, Meta(pattern=r"\A[!-~]+\Z")]
+    key: Annotated[str, _like("[!-~]+", _KEY_IN_WORDS)]
 
 
 class PlanSettings(Section, kw_only=True):

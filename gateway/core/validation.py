@@ -31,6 +31,8 @@ def convert(value: Any, kind: type[T], path: str = "") -> T:
         _blame_a_part(value, kind, path)
         if get_origin(kind) is Literal:
             raise invalid(path, f"must be one of {', '.join(get_args(kind))}") from None
+        if "matching regex" in str(error) and (shape := _description(kind)):
+            raise invalid(path, f"must be {shape}") from None
         refusal = invalid(path or None, _in_plain_words(str(error)))
         # A section's own check opens with the name of the field.
         if (name := str(error).partition(" ")[0]) in getattr(kind, "__struct_fields__", ()):
@@ -46,6 +48,12 @@ def _in_plain_words(problem: str) -> str:
     if problem.startswith("Invalid decimal"):
         return "must be an amount such as 2.50, with no currency sign or separators"
     return problem.replace("`", "")
+
+
+def _description(kind: Any) -> str | None:
+    if isinstance(kind, msgspec.Meta):
+        return kind.description
+    return next(filter(None, map(_description, get_args(kind))), None)
 
 
 def _is_a(kind: Any, family: type) -> bool:

@@ -117,6 +117,10 @@ def test_every_flag_takes_yes_and_no(load):
         ("billing_timezone: Seoul", "such as UTC or Asia/Seoul"),
         ("models: {m: {upstream: nope}}", "models.m.upstream: must be one of echo"),
         ("models: {m: {upstream: echo, fallbacks: [x]}}", "models.m.fallbacks"),
+        ("server: {cors_origins: ['https://a.example/']}", "cors_origins[0]: must be * or like"),
+        ("redis: {url: 'redis://:se/cret@host'}", "redis.url: has a bad host or port, or a"),
+        ("prices: {url: 'http://[::1/p'}", "prices.url: has a bad host"),
+        ("budget_webhook: {url: 'http://h:99999'}", "budget_webhook.url: has a bad host"),
         ("server:\n\tport: 1", "line 2"),
         ("- a list", "must hold settings"),
     ],
@@ -125,6 +129,43 @@ def test_a_fault_is_named(load, text, message):
     with pytest.raises(StartupError) as raised:
         load(text)
     assert message in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("upstream", "message"),
+    [
+        ("base_url: secret.example/v1", "base_url: must be an http:// or https:// URL"),
+        ("base_url: 'http://host:secret/v1'", "base_url: has a bad host or port"),
+        ("base_url: 'http://:80/secret'", "base_url: has a bad host or port"),
+        ("base_url: 'http://me:secret@host', api_key: k", "base_url: has a login, which needs"),
+        ("base_url: 'http://me:secret비밀@host'", "base_url: has a login outside Latin-1"),
+        ("base_url: 'http://h', api_key: Bearer secret", "api_key: must be ASCII characters"),
+        ("base_url: 'http://h', auth_header: 'Api-Key: secret'", "auth_header: must be a header's"),
+        ("base_url: 'http://h', headers: {X Key: secret}", "headers.X Key: must be a header's"),
+        ('base_url: "http://h", headers: {X-Key: "secret\\nb"}', "headers.X-Key: must be one line"),
+    ],
+)
+def test_an_upstream_that_could_never_be_called_is_refused(load, upstream, message):
+    with pytest.raises(StartupError) as raised:
+        load(f"upstreams: {{a: {{{upstream}}}}}")
+    problem = str(raised.value).partition("config.yaml: ")[2]
+    assert problem.startswith(f"upstreams.a.{message}")
+    assert "secret" not in problem
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "redis: {url: 'redis://:p%2Fw@[::1]:6379/2?ssl_cert_reqs=none'}",
+        "redis: {url: 'redis://:p\\w@/0'}",
+        "redis: {url: 'unix://me:pw@/run/redis.sock?db=1'}",
+        "upstreams: {a: {base_url: 'http://me:pw@my_host', api_key: k, auth_header: api-key}}",
+        "upstreams: {a: {base_url: 'https://me:pé@host/v1?a=b', headers: {X-Title: 우리 가게}}}",
+    ],
+)
+def test_a_rare_address_is_kept_as_written(load, text):
+    config = load(text)
+    assert f"'{config.redis.url or config.upstreams['a'].base_url}'" in text
 
 
 def test_a_named_file_must_exist(tmp_path):
